@@ -1,0 +1,1 @@
+"""Scripts behind the figures in the docs. Run them from the repository root with `python -m`."""

@@ -1,0 +1,43 @@
+"""The commands, as Python functions."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from wildtab_jax.config import Config
+from wildtab_jax.data.dataset import load_dataset
+from wildtab_jax.errors import unknown
+from wildtab_jax.plan import make_plan, search_spaces
+from wildtab_jax.records import RULES
+from wildtab_jax.report.results import Results, load_results, write_tables
+from wildtab_jax.report.terminal import print_results
+from wildtab_jax.sweep.run import run_sweep
+
+
+def run(config: Config, workdir: Path) -> Results:
+    """Trains the runs that the workdir is missing, then reports."""
+    search_spaces(config)  # a misspelt name should not wait for a large table to load
+    plan = make_plan(config, load_dataset(config.data))
+    run_sweep(plan, workdir, _console())
+    return report(workdir, config.selection)
+
+
+def report(workdir: Path, selection: str | None = None, metric: str | None = None) -> Results:
+    """Prints the results, and writes them to the workdir."""
+    results = load_results(workdir)
+    selection = selection or results.study.config["selection"]
+    metric = metric or results.metrics[0]
+    if selection not in RULES:
+        raise unknown("selection rule", selection, RULES)
+    if metric not in results.metrics:
+        raise unknown("metric", metric, results.metrics)
+    write_tables(results, workdir, selection)
+    console = _console()
+    print_results(console, results, selection, metric)
+    console.print(f"Wrote results.csv and runs.csv in {workdir}")
+    return results
+
+
+def _console() -> Console:
+    # Users' names and paths are text, never markup.
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)

@@ -1,0 +1,102 @@
+"""Every setting, with its default and its check. docs/configuration.md explains them."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from wildtab_jax.config import values
+from wildtab_jax.config.values import Parser, one_of, optional, text, whole
+from wildtab_jax.errors import UserError, unknown
+from wildtab_jax.records import RULES
+
+_PAPER_OBJECTIVES = "erm coral dann eqrm group_dro ib_erm ib_irm irm mmd vrex"
+
+
+def _setting(default: Any, parse: Parser) -> Any:
+    return dataclasses.field(default=default, metadata={"parse": parse})
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    path: str | None = _setting(None, optional(text))
+    target: str | None = _setting(None, optional(text))
+    source: str | None = _setting(None, optional(text))
+    time: str | None = _setting(None, optional(text))
+    drop: tuple[str, ...] = _setting((), values.names)
+    split_seed: int = _setting(0, whole(0, 2**32 - 1))
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    name: str = _setting("mlp", one_of("mlp"))
+    width: int = _setting(64, whole(1, 4096))
+
+
+@dataclasses.dataclass(frozen=True)
+class Train:
+    steps: int | None = _setting(None, optional(whole(1, 10**9)))
+    epochs: int | None = _setting(None, optional(whole(1, 10**4)))
+    evaluations: int = _setting(10, whole(1, 1000))
+    batch_size: int = _setting(128, whole(2, 8192))
+    loss: str = _setting("mae", one_of("mae", "mse"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    draws: int = _setting(20, whole(1, 10_000))
+    seeds: int = _setting(3, whole(1, 1000))
+    space: Mapping[str, tuple[float, ...]] = dataclasses.field(
+        default_factory=dict, metadata={"parse_each": values.pin_or_range}
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    data: Data = dataclasses.field(default_factory=Data)
+    model: Model = dataclasses.field(default_factory=Model)
+    train: Train = dataclasses.field(default_factory=Train)
+    search: Search = dataclasses.field(default_factory=Search)
+    objectives: tuple[str, ...] = _setting(tuple(_PAPER_OBJECTIVES.split()), values.identifiers)
+    selection: str = _setting("average_out", one_of(*RULES))
+
+
+def freeze(settings: Mapping[str, Any]) -> Config:
+    """Checks nested settings, and fills in the defaults of those that are absent."""
+    return _freeze(Config, settings, prefix="")
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under their dotted names."""
+    flat = {}
+    for name, value in settings.items():
+        is_group = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{name}.") if is_group else {prefix + name: value}
+    return flat
+
+
+def _freeze(group: Any, settings: Mapping[str, Any], prefix: str) -> Any:
+    fields = {field.name: field for field in dataclasses.fields(group)}
+    parsed = {}
+    for name, value in settings.items():
+        path = prefix + name
+        if name not in fields:
+            misspelt = next(iter(flatten({path: value})), path)
+            raise unknown("config field", misspelt, flatten(dataclasses.asdict(Config())))
+        field = fields[name]
+        if "parse" in field.metadata:
+            parsed[name] = _parse(path, field.metadata["parse"], value)
+        elif "parse_each" in field.metadata:
+            parsed[name] = {
+                key: _parse(f"{path}.{key}", field.metadata["parse_each"], each)
+                for key, each in _parse(path, values.mapping, value).items()
+            }
+        else:
+            parsed[name] = _freeze(field.type, _parse(path, values.mapping, value), f"{path}.")
+    return group(**parsed)
+
+
+def _parse(path: str, parse: Parser, value: Any) -> Any:
+    try:
+        return parse(value)
+    except ValueError as wanted:
+        raise UserError(f"{path} must be {wanted}, got {value!r}.") from None

@@ -1,0 +1,1 @@
+"""From files to the five splits, as arrays."""

@@ -1,0 +1,81 @@
+"""The domains within each split: sources, pooled where small, or else blocks of time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wildtab_jax.records import SPLITS
+
+MIN_DOMAIN_ROWS = 30
+_MAX_DOMAINS = 1000
+_TIME_BLOCKS = 4
+_NAMES_IN_A_POOL = 3
+
+
+class Domains(NamedTuple):
+    by_split: dict[str, pd.Categorical]  # a label for each of the split's rows
+    notes: list[str]
+
+
+def assign_domains(
+    splits: np.ndarray, sources: pd.Categorical | None, times: np.ndarray | None
+) -> Domains:
+    """`splits` holds each row's index into SPLITS."""
+    rows = {name: splits == index for index, name in enumerate(SPLITS)}
+    if sources is None:
+        labels = {name: pd.Categorical(["all"]).repeat(rows[name].sum()) for name in SPLITS}
+    else:
+        labels = {name: sources[rows[name]] for name in SPLITS}
+
+    notes = []
+    if times is not None and len(pool(labels["train"]).categories) < 2:
+        notes.append("With fewer than two usable training sources, domains are blocks of time.")
+        for name in ("train", "valid_in", "test_in"):
+            labels[name] = _time_blocks(times[rows[name]], like=times[rows["train"]])
+    if times is not None and sources is None:
+        for name in ("valid_out", "test_out"):
+            labels[name] = _time_blocks(times[rows[name]], like=times[rows[name]])
+    return Domains({name: pool(labels[name]) for name in SPLITS}, notes)
+
+
+def pool(labels: pd.Categorical) -> pd.Categorical:
+    """Merges small domains, smallest first, until each has enough rows.
+
+    Domains count equally in a batch and in a validation score, so a small one would have far
+    more say than its rows deserve.
+    """
+    sizes = labels.value_counts().to_numpy()
+    present = [int(label) for label in np.argsort(sizes, kind="stable") if sizes[label]]
+    enough = max(MIN_DOMAIN_ROWS, len(labels) / len(present) / 10, len(labels) / _MAX_DOMAINS)
+    pools: list[list[int]] = []
+    rows_in_last = enough
+    for label in present:
+        if rows_in_last >= enough:
+            pools.append([])
+            rows_in_last = 0
+        pools[-1].append(label)
+        rows_in_last += sizes[label]
+    if rows_in_last < enough and len(pools) > 1:
+        pools[-2:] = [pools[-2] + pools[-1]]
+
+    pools = sorted(members[::-1] for members in pools)
+    pool_of = np.zeros(len(sizes), np.int32)
+    for index, members in enumerate(pools):
+        pool_of[members] = index
+    names = [_pool_name(list(labels.categories[members])) for members in pools]
+    return pd.Categorical.from_codes(pool_of[labels.codes], pd.Index(names))
+
+
+def _pool_name(members: list[str]) -> str:
+    others = len(members) - _NAMES_IN_A_POOL
+    return " + ".join(members[:_NAMES_IN_A_POOL] + [f"{others} more"] * (others > 0))
+
+
+def _time_blocks(times: np.ndarray, like: np.ndarray) -> pd.Categorical:
+    """Labels `times` with blocks that hold about equal shares of `like`."""
+    starts = np.unique(np.sort(like)[len(like) * np.arange(_TIME_BLOCKS) // _TIME_BLOCKS])
+    names = [f"from {start}" for start in pd.Index(starts).astype(str)]
+    return pd.Categorical.from_codes(
+        np.searchsorted(starts[1:], times, side="right"), pd.Index(names)
+    )

@@ -1,0 +1,26 @@
+"""Mistakes that the user can put right."""
+
+import difflib
+from collections.abc import Iterable
+
+_NAMES_LISTED = 20
+
+
+class UserError(Exception):
+    """Its message names the file, column or field at fault, and the fix."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a name that is not among `known`, with the likely intention."""
+    names = list(known)
+    by_lower_case = {each.lower(): each for each in names}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    hint = f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+    return UserError(f"Unknown {kind} {name!r}.{hint}\nThe choices are {listing(names)}.")
+
+
+def listing(names: Iterable[object], most: int = _NAMES_LISTED) -> str:
+    """The first few names, quoted so that stray spaces and control characters show."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more

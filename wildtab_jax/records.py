@@ -1,0 +1,70 @@
+"""What a run is, and what is known about it. These values pass between the layers."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+VALID_SPLITS = ("valid_in", "valid_out")
+TEST_SPLITS = ("test_in", "test_out")
+HELD_OUT_SPLITS = VALID_SPLITS + TEST_SPLITS
+SPLITS = ("train", *HELD_OUT_SPLITS)
+
+RULES = ("average_out", "average_in", "worst_out", "worst_in")
+# Selection goes by each task's first metric.
+METRICS = {"regression": ("mae", "rmse", "mape"), "classification": ("accuracy",)}
+
+# Weights or optimiser state at their true, unpadded shapes, under names like "head/kernel".
+Arrays = dict[str, np.ndarray]
+
+
+class RunId(NamedTuple):
+    model: str
+    objective: str
+    draw: int
+    seed: int
+
+
+class Run(NamedTuple):
+    id: RunId
+    hparams: Mapping[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """A run's scores so far, in the target's units. NaN marks what is unscored or has diverged.
+
+    Attributes:
+        step: How many steps the run has taken.
+        finished: Whether it has taken them all, and its test splits have been scored.
+        errors: For each validation split, `[evaluation, domain]` MAE or percent misclassified.
+        metrics: For each held-out split, `[evaluation, metric]` over all its rows. The test
+            splits are scored only at evaluations that a selection rule chose.
+    """
+
+    run: Run
+    step: int
+    finished: bool
+    errors: Mapping[str, np.ndarray]
+    metrics: Mapping[str, np.ndarray]
+
+    @property
+    def status(self) -> str:
+        if not self.finished:
+            return "unfinished"
+        healthy = all(np.isfinite(errors[-1]).all() for errors in self.errors.values())
+        return "done" if healthy else "diverged"
+
+
+class Snapshot(NamedTuple):
+    """All that is stored of a run.
+
+    Attributes:
+        weights: The model at each evaluation that some selection rule prefers so far.
+        state: What training needs to go on; empty once the run has finished.
+    """
+
+    record: Record
+    weights: Mapping[int, Arrays]
+    state: Arrays

@@ -1,0 +1,1 @@
+"""From a workdir's records to tables. Nothing here trains or needs the data."""

@@ -1,0 +1,80 @@
+"""The results as a table for the terminal."""
+
+import math
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from wildtab_jax.report.results import Results
+
+_SHOWN_SPLITS = ("valid_out", "test_in", "test_out")
+
+
+def print_results(console: Console, results: Results, rule: str, metric: str) -> None:
+    summary = results.summary().query("selection == @rule and metric == @metric")
+    cells = summary.set_index(["model", "objective", "split"])
+    digits = _decimals(summary["mean"])
+    draws, seeds = results.budget
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("objective", overflow="fold")
+    for name in (*_SHOWN_SPLITS, "gap", "runs", "diverged"):
+        table.add_column(name, justify="right", overflow="fold")
+    notes = list(results.study.notes)
+    for (model, objective), records in results.contenders().items():
+        row = {split: cells.loc[model, objective, split] for split in _SHOWN_SPLITS}
+        diverged = sum(record.status == "diverged" for record in records)
+        chosen = int(row["test_out"]["n"])
+        if chosen:
+            gap = _gap(row["test_in"]["mean"], row["test_out"]["mean"])
+            scores = [*(_score(cell, digits) for cell in row.values()), gap]
+        else:
+            scores = ["all failed"] * len(_SHOWN_SPLITS) + [""]
+        table.add_row(objective, *scores, f"{len(records)}/{draws * seeds}", str(diverged))
+        if 0 < chosen < seeds:
+            notes.append(f"{objective} has a usable run in only {chosen} of {seeds} seeds.")
+
+    unit = "percent" if metric in ("mape", "accuracy") else "the target's units"
+    name = "Accuracy" if metric == "accuracy" else metric.upper()
+    console.print(f"\n{name} in {unit}, of the run that {rule} selects from {draws} draws.")
+    console.print(
+        f"Mean ± standard error over {seeds} seeds. The gap is test_out against test_in.\n"
+    )
+    console.print(table)
+    console.print()
+    for note in notes + _coverage_notes(results):
+        console.print(note)
+
+
+def _coverage_notes(results: Results) -> list[str]:
+    draws, seeds = results.budget
+    counts = [len(records) for records in results.contenders().values()]
+    beyond = sum(record.finished for record in results.records) - sum(counts)
+    notes = []
+    if min(counts, default=0) < draws * seeds:
+        notes.append("Unfinished: an objective with fewer runs has had fewer tries than the rest.")
+    if beyond:
+        notes.append(
+            f"{beyond:,} runs lie beyond search.draws={draws} or search.seeds={seeds}. "
+            "They are kept, and listed in runs.csv, but not compared."
+        )
+    return notes
+
+
+def _decimals(means: pd.Series) -> int:
+    """Enough for four significant digits in a typical score."""
+    typical = means[(means > 0) & (means < math.inf)].median()
+    return 2 if pd.isna(typical) else max(0, 3 - math.floor(math.log10(typical)))
+
+
+def _score(cell: pd.Series, digits: int) -> str:
+    if pd.isna(cell["mean"]):
+        return "-"
+    spread = "" if pd.isna(cell["stderr"]) else f" ± {cell['stderr']:.{digits}f}"
+    return f"{cell['mean']:.{digits}f}{spread}"
+
+
+def _gap(in_domain: float, out_of_domain: float) -> str:
+    return f"{out_of_domain / in_domain - 1:+.1%}" if in_domain > 0 and out_of_domain >= 0 else "-"

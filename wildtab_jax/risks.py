@@ -1,0 +1,35 @@
+"""Row losses. Their mean over a domain is that domain's risk."""
+
+import jax
+import jax.numpy as jnp
+
+
+def check_shapes(predictions: jax.Array, targets: jax.Array, loss: str) -> None:
+    """Rejects an unknown loss, and shapes that would otherwise broadcast."""
+    if loss not in ("mae", "mse", "cross_entropy"):
+        raise ValueError(f"loss must be 'mae', 'mse' or 'cross_entropy', got {loss!r}")
+    class_axes = int(loss == "cross_entropy")
+    if predictions.shape[: predictions.ndim - class_axes] != targets.shape:
+        raise ValueError(
+            f"predictions must have the shape of targets{' plus a class axis' * class_axes}, "
+            f"got {predictions.shape} and {targets.shape}"
+        )
+
+
+def row_losses(predictions: jax.Array, targets: jax.Array, *, loss: str) -> jax.Array:
+    """One loss per target. For `cross_entropy`, predictions are logits and targets are indices."""
+    check_shapes(predictions, targets, loss)
+    if loss == "cross_entropy":
+        # A mask differentiates to a select, where indexing would need a slow scatter.
+        is_target = targets[..., None] == jnp.arange(predictions.shape[-1])
+        return -jnp.where(is_target, jax.nn.log_softmax(predictions), 0).sum(axis=-1)
+    residuals = predictions - targets
+    # Unlike jnp.abs, this has zero gradient at an exact fit.
+    return residuals * (jnp.sign(residuals) if loss == "mae" else residuals)
+
+
+def scale_gradients(predictions: jax.Array, targets: jax.Array, *, loss: str) -> jax.Array:
+    """Each row's derivative of `loss(w * predictions, targets)` in `w`, at `w = 1`."""
+    return jax.jvp(
+        lambda scaled: row_losses(scaled, targets, loss=loss), (predictions,), (predictions,)
+    )[1]

@@ -1,0 +1,47 @@
+"""How a model or an objective declares its hyperparameters."""
+
+import dataclasses
+from collections.abc import Mapping
+
+
+@dataclasses.dataclass(frozen=True)
+class Hyperparameter:
+    """A default, and a distribution for the random search.
+
+    Attributes:
+        default: The value in draw 0, or the name of an earlier hyperparameter to copy.
+        range: The ends of a uniform draw, both included. With neither this nor `choices`, every
+            draw takes the default.
+        log: Whether the draw is uniform in the logarithm.
+        choices: Equally likely values, in place of `range`.
+        integer: Whether values are whole numbers.
+        in_steps: Whether it is a number of steps, which shrinks in a short run.
+        limits: The least and greatest value that a user may set.
+    """
+
+    default: float | str
+    range: tuple[float, float] | None = None
+    log: bool = False
+    choices: tuple[float, ...] = ()
+    integer: bool = False
+    in_steps: bool = False
+    limits: tuple[float, float] = (0, 1e30)
+
+
+Space = Mapping[str, Hyperparameter]
+
+
+def log_uniform(default: float | str, low: float, high: float) -> Hyperparameter:
+    return Hyperparameter(default, (low, high), log=True)
+
+
+def step_count(default: int, low: float, high: float) -> Hyperparameter:
+    """A log-uniform length in [low, high), rounded down."""
+    return Hyperparameter(
+        default, (low, high - 1), log=True, integer=True, in_steps=True, limits=(0, 2**31 - 1)
+    )
+
+
+def same_as(name: str) -> Hyperparameter:
+    """Copies another hyperparameter unless the user sets it."""
+    return Hyperparameter(name, log=True)

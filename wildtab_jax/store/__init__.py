@@ -1,0 +1,1 @@
+"""The workdir. docs/workdir.md describes its format."""

@@ -1,0 +1,120 @@
+"""study.json: what a workdir's runs have in common, and the guard that keeps it so."""
+
+import dataclasses
+import itertools
+import json
+import shlex
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from wildtab_jax.errors import UserError
+from wildtab_jax.files import atomic
+
+FORMAT = 1
+_FILE = "study.json"
+_OUTPUTS = ("results.csv", "runs.csv", "splits.parquet")
+
+Settings = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """Every field is plain JSON.
+
+    Attributes:
+        config: That of the latest command.
+        fingerprint: Of the data as the runs saw it.
+        settings: All else that shaped every run, under config field names.
+        objectives: The same for each objective's runs alone.
+        evaluations: The steps after which validation was scored.
+        data: The task, encodings and splits.
+        notes: What a reader of the results should know.
+    """
+
+    config: Settings
+    fingerprint: str
+    settings: Settings
+    objectives: Mapping[str, Settings]
+    evaluations: list[int]
+    data: Settings
+    notes: list[str]
+
+
+def read_study(workdir: Path) -> Study | None:
+    """None until a run has been saved there."""
+    path = workdir / _FILE
+    if not path.is_file():
+        return None
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        version = content.pop("format")
+        if version > FORMAT:
+            raise UserError(
+                f"{workdir} has format {version}, and this version of wildtab_jax reads up to "
+                f"{FORMAT}. Upgrade wildtab_jax to open it."
+            )
+        return Study(**content)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"{path} is damaged, or was not written by wildtab_jax. Choose another --workdir."
+        ) from error
+
+
+def check_study(workdir: Path, study: Study) -> Study | None:
+    """Refuses a study whose runs would not be the workdir's. Returns the stored one, if any."""
+    stored = read_study(workdir)
+    if stored is None:
+        for name in _OUTPUTS:
+            if (workdir / name).exists():
+                raise UserError(
+                    f"{workdir} is not a workdir, and its {name} would be overwritten. "
+                    "Choose another --workdir."
+                )
+        return None
+
+    changes = []
+    if study.fingerprint != stored.fingerprint:
+        # A table may move, or be described in other words, as long as the runs see the same.
+        named = _changes(stored.config["data"], study.config["data"], prefix="data.")
+        changes += named or ["the table's contents have changed"]
+    changes += _changes(stored.settings, study.settings)
+    for name in stored.objectives.keys() & study.objectives.keys():
+        changes += _changes(stored.objectives[name], study.objectives[name])
+    if changes:
+        raise UserError(
+            f"The runs in {workdir} were trained with other settings or data:\n"
+            + "".join(f"  {change}\n" for change in sorted(set(changes)))
+            + f"Undo that, or start afresh with --workdir={_unused_beside(workdir)}"
+        )
+    return stored
+
+
+def write_study(workdir: Path, study: Study, trained: Iterable[str]) -> None:
+    """Records the study, binding the workdir to the settings of the `trained` objectives.
+
+    It checks again under a lock, since another command may have got there first.
+    """
+    with FileLock(workdir / ".lock"):
+        stored = check_study(workdir, study)
+        objectives = dict(stored.objectives) if stored else {}
+        objectives |= {name: study.objectives[name] for name in trained}
+        content = {"format": FORMAT, **dataclasses.asdict(study), "objectives": objectives}
+        with atomic(workdir / _FILE) as path:
+            path.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+def _changes(old: Settings, new: Settings, prefix: str = "") -> list[str]:
+    new = json.loads(json.dumps(new))  # tuples become lists, as in the stored copy
+    return [
+        f"{prefix}{name} was {old.get(name)!r}, and is now {new.get(name)!r}"
+        for name in old.keys() | new.keys()
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _unused_beside(workdir: Path) -> str:
+    paths = (Path(f"{workdir}_{number}") for number in itertools.count(2))
+    return shlex.quote(str(next(path for path in paths if not path.exists())))

@@ -1,0 +1,64 @@
+"""What the workdir keeps about a plan, so that its runs can be read and extended without it."""
+
+import dataclasses
+from pathlib import Path
+
+import pandas as pd
+
+from wildtab_jax import search
+from wildtab_jax.data.dataset import Dataset
+from wildtab_jax.files import atomic
+from wildtab_jax.plan import Plan
+from wildtab_jax.records import HELD_OUT_SPLITS
+from wildtab_jax.spaces import Space
+from wildtab_jax.store.study import Study
+
+
+def describe_study(plan: Plan) -> Study:
+    config, dataset = plan.config, plan.dataset
+    notes = list(plan.notes)
+    lacking = [name for name in HELD_OUT_SPLITS if not dataset.splits[name].has_mape]
+    if lacking and not dataset.classes:
+        notes.append(f"MAPE is left empty for {', '.join(lacking)}: targets reach or cross zero.")
+    return Study(
+        config=dataclasses.asdict(config),
+        fingerprint=dataset.fingerprint,
+        settings={
+            **{f"model.{name}": value for name, value in dataclasses.asdict(config.model).items()},
+            "train.steps": plan.steps,
+            "train.evaluations": len(plan.evaluations),
+            "train.batch_size": config.train.batch_size,
+            "train.loss": config.train.loss,
+            **_describe_space(plan.model_space),
+        },
+        objectives={name: _describe_space(space) for name, space in plan.spaces.items()},
+        evaluations=list(plan.evaluations),
+        data={
+            "task": dataset.task,
+            "classes": dataset.classes,
+            "target_mean": dataset.target_mean,
+            "target_scale": dataset.target_scale,
+            "encodings": [
+                {"kind": type(encoding).__name__.lower(), **dataclasses.asdict(encoding)}
+                for encoding in dataset.encodings
+            ],
+            "domains": {
+                name: split.domains.value_counts().to_dict()
+                for name, split in dataset.splits.items()
+            },
+        },
+        notes=notes,
+    )
+
+
+def write_splits(workdir: Path, dataset: Dataset) -> None:
+    table = pd.concat(
+        pd.DataFrame({"row": split.rows, "split": name, "domain": split.domains.astype(str)})
+        for name, split in dataset.splits.items()
+    )
+    with atomic(workdir / "splits.parquet") as path:
+        table.sort_values("row").to_parquet(path, index=False)
+
+
+def _describe_space(space: Space) -> dict[str, str]:
+    return {f"search.space.{name}": search.describe(each) for name, each in space.items()}

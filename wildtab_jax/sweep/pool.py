@@ -1,0 +1,80 @@
+"""Batches on every core.
+
+XLA's own threads gain nothing on layers this small. Python threads do, since a compiled call
+releases the GIL, and they share one copy of the data and of each program.
+"""
+
+import queue
+import threading
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+import joblib
+
+from wildtab_jax.plan import Batch, Plan
+from wildtab_jax.records import RunId, Snapshot
+from wildtab_jax.sweep.batch import Progress, train_batch, warm_up
+from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.trainer.step import Program
+
+_WAKE_SECONDS = 0.2
+
+
+def cores() -> int:
+    """Those this process may use, under its affinity mask and its container's quota."""
+    return joblib.cpu_count()
+
+
+def train_batches(
+    plan: Plan,
+    tables: Tables,
+    batches: Sequence[Batch],
+    saved: Mapping[RunId, Snapshot],
+    stop: threading.Event,
+) -> Generator[dict[int, Progress], None, None]:
+    """Yields a few times a second, with the news of each batch under its position.
+
+    It ends when all have finished, or soon after `stop` is set.
+    """
+    news: queue.SimpleQueue[tuple[int, Progress]] = queue.SimpleQueue()
+    compiled: dict[Program, Future] = {}
+
+    def work(position: int, batch: Batch) -> None:
+        compiled[batch.program].result()
+        for progress in train_batch(plan, tables, batch, saved):
+            news.put((position, progress))
+            if stop.is_set():
+                return
+
+    first_uses = {batch.program: batch for batch in reversed(batches)}
+    upcoming = iter(dict.fromkeys(batch.program for batch in batches))
+    pool = ThreadPoolExecutor(cores())
+
+    def compile_next() -> None:
+        if program := next(upcoming, None):
+            compiled[program] = pool.submit(warm_up, plan, tables, first_uses[program])
+
+    try:
+        # Compiling keeps a few programs ahead of training, so that no core waits for another.
+        for _ in range(cores()):
+            compile_next()
+        pending = set()
+        for position, batch in enumerate(batches):
+            pending.add(pool.submit(work, position, batch))
+            if batch is first_uses[batch.program]:
+                compile_next()
+        while pending and not stop.is_set():
+            done, pending = wait(pending, _WAKE_SECONDS)
+            yield _drain(news)
+            for future in done:
+                future.result()
+    except BaseException:
+        stop.set()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+    yield _drain(news)
+
+
+def _drain(news: queue.SimpleQueue[tuple[int, Progress]]) -> dict[int, Progress]:
+    return dict(news.get() for _ in range(news.qsize()))

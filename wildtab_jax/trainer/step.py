@@ -1,0 +1,125 @@
+"""One run, as pure functions. Nothing here knows that there are other runs."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+
+from wildtab_jax import rng
+from wildtab_jax.models import MLP
+from wildtab_jax.objectives.interface import (
+    Definition,
+    Objective,
+    Outputs,
+    Params,
+    State,
+    Update,
+)
+from wildtab_jax.penalties import Scalar
+from wildtab_jax.risks import row_losses
+from wildtab_jax.trainer.optimizer import Player, adamw
+from wildtab_jax.trainer.sampling import Batch, TrainTable, sample_batch
+
+Hparams = Mapping[str, jax.Array]
+
+
+class Program(NamedTuple):
+    """What is fixed at compile time. Runs with equal programs can train together."""
+
+    model: MLP
+    objective: Definition
+    loss: str
+    batch_size: int
+
+
+class Spec(NamedTuple):
+    """What is traced, and so may differ between runs that train together."""
+
+    draw: jax.Array
+    seed: jax.Array
+    hparams: Hparams
+
+
+class RunState(NamedTuple):
+    """All that changes as a run trains. These field names are part of the stored format."""
+
+    model: Player
+    adversary: Player | None
+    objective: State
+
+
+class Keys(NamedTuple):
+    model: jax.Array
+    adversary: jax.Array
+    batches: jax.Array
+    dropout: jax.Array
+
+
+def run_keys(draw: jax.Array, seed: jax.Array) -> Keys:
+    """The objective plays no part, so that its runs are paired with ERM's."""
+    return Keys(*jax.random.split(jax.random.fold_in(rng.key(seed), draw), len(Keys._fields)))
+
+
+def build_objective(definition: Definition, hparams: Mapping[str, object]) -> Objective:
+    return definition.build(**{name: hparams[name] for name in definition.space})
+
+
+def train_step(
+    program: Program, hparams: Hparams, state: RunState, batch: Batch, step: Scalar, key: jax.Array
+) -> tuple[RunState, tuple[Scalar, Outputs]]:
+    """One update. Also returns the loss and the forward pass from before it."""
+    objective = build_objective(program.objective, hparams)
+    domains, rows = batch.targets.shape
+
+    def loss_of(params: Params, adversary: Params) -> tuple[Scalar, tuple[State, Outputs]]:
+        features, predictions = program.model.apply(
+            {"params": params},
+            batch.inputs.reshape(domains * rows, -1),
+            hparams,
+            train=True,
+            rngs={"dropout": key},
+        )
+        class_axis = (-1,) if program.loss == "cross_entropy" else ()
+        predictions = predictions.reshape(domains, rows, *class_axis)
+        outputs = Outputs(
+            features=features.reshape(domains, rows, -1),
+            predictions=predictions,
+            targets=batch.targets,
+            risks=row_losses(predictions, batch.targets, loss=program.loss).mean(axis=1),
+            domains=batch.domains,
+            step=step,
+            loss=program.loss,
+            adversary=adversary,
+        )
+        loss, carried = objective.loss(state.objective, outputs)
+        return loss, (carried, outputs)
+
+    adversary = state.adversary
+    (loss, (carried, outputs)), (gradients, adversary_gradients) = jax.value_and_grad(
+        loss_of, argnums=(0, 1), has_aux=True
+    )(state.model.params, adversary.params if adversary else None)
+
+    update = Update(hparams["lr"], hparams["weight_decay"])
+    model = adamw(state.model, gradients, objective.schedule(step, update))
+    if adversary and objective.adversary:
+        update = objective.adversary.schedule(step, update)
+        adversary = adamw(adversary, adversary_gradients, update)
+    return RunState(model, adversary, carried), (loss, outputs)
+
+
+def train_run(
+    program: Program, spec: Spec, state: RunState, table: TrainTable, start: Scalar, stop: Scalar
+) -> RunState:
+    """Takes steps `start` to `stop - 1`.
+
+    The loop's ends are traced and its randomness hangs on the step number, so one compiled
+    program serves every length, and a run can pause anywhere without changing its result.
+    """
+    keys = run_keys(spec.draw, spec.seed)
+
+    def body(step: Scalar, state: RunState) -> RunState:
+        batch = sample_batch(jax.random.fold_in(keys.batches, step), table, program.batch_size)
+        key = jax.random.fold_in(keys.dropout, step)
+        return train_step(program, spec.hparams, state, batch, step, key)[0]
+
+    return jax.lax.fori_loop(start, stop, body, state)
