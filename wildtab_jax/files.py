@@ -2,11 +2,13 @@
 
 import contextlib
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-SCRATCH_PREFIX = ".partial-"
+_SCRATCH_PREFIX = ".partial-"
+_ABANDONED_SECONDS = 3600
 
 
 @contextlib.contextmanager
@@ -27,5 +29,13 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(folder.rename(_scratch_beside(folder)))
 
 
+def remove_abandoned(folder: Path) -> None:
+    """Removes what killed writers left behind. A recent one may still be alive, and is spared."""
+    for scratch in folder.glob(f"{_SCRATCH_PREFIX}*"):
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
+                remove_folder(scratch)
+
+
 def _scratch_beside(path: Path) -> Path:
-    return path.with_name(SCRATCH_PREFIX + uuid.uuid4().hex)
+    return path.with_name(_SCRATCH_PREFIX + uuid.uuid4().hex)

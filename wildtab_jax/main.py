@@ -1,6 +1,7 @@
 """The `wildtab` command. Heavy imports wait until the flags have been checked."""
 
 import argparse
+import os
 import signal
 import sys
 import warnings
@@ -102,7 +103,7 @@ def _cache_compilations() -> None:
     import jax
     import platformdirs
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = platformdirs.user_cache_path("wildtab_jax") / "compiled"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from wildtab_jax import search
@@ -18,8 +18,8 @@ from wildtab_jax.spaces import Space
 from wildtab_jax.trainer.sampling import batch_shape
 from wildtab_jax.trainer.step import Program
 
-# Every batch has this many lanes, however many runs there are. XLA rounds differently at other
-# widths, and training amplifies that. Two lanes fit a core's cache and leave few of them idle.
+# Every program has this many lanes, however many runs there are. XLA rounds differently at other
+# widths, and training amplifies that. Two lanes fit a core's cache.
 LANES = 2
 
 _MAX_RUNS = 100_000
@@ -31,11 +31,10 @@ _PADDED_FLOPS = 2e10
 
 
 class Batch(NamedTuple):
-    """Runs that share a program and stand at the same step."""
+    """Runs that share a program, and train together on one core."""
 
     program: Program
     runs: tuple[Run, ...]
-    start: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,20 +80,19 @@ class Plan:
         layer = 6 * program.batch_size * program.model.width**2
         return self._model_flops(program) + program.objective.cost * layer
 
-    def batch_flops(self, batch: Batch) -> float:
-        return LANES * (self.steps - batch.start) * self.step_flops(batch.program)
-
-    def batches(self, runs: Iterable[Run], steps_taken: Mapping[RunId, int]) -> list[Batch]:
+    def batches(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Batch]:
         """Those under way come first, then the longest, so that the cores finish together."""
         groups = defaultdict(list)
         for run in runs:
-            groups[self.program(run), steps_taken.get(run.id, 0)].append(run)
-        batches = [
-            Batch(program, tuple(group[first : first + LANES]), start)
-            for (program, start), group in groups.items()
-            for first in range(0, len(group), LANES)
-        ]
-        return sorted(batches, key=lambda batch: (batch.start == 0, -self.batch_flops(batch)))
+            groups[run.id not in started, self.program(run)].append(run)
+        batches = []
+        for fresh, program in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
+            # A run left over joins the first batch and takes turns there, so that no lane idles.
+            group = groups[fresh, program]
+            count = max(1, len(group) // LANES)
+            edges = [0, *range(len(group) - (count - 1) * LANES, len(group) + 1, LANES)]
+            batches += [Batch(program, tuple(group[a:b])) for a, b in itertools.pairwise(edges)]
+        return batches
 
     def _model_flops(self, program: Program) -> int:
         inputs = self.dataset.splits["train"].inputs.shape[1]
@@ -109,7 +107,8 @@ def search_spaces(config: Config) -> tuple[Space, dict[str, Space]]:
     runs = len(config.objectives) * config.search.draws * config.search.seeds
     if runs > _MAX_RUNS:
         raise UserError(
-            f"objectives, search.draws and search.seeds make {runs:,} runs; the limit is {_MAX_RUNS:,}."
+            f"objectives, search.draws and search.seeds make {runs:,} runs; "
+            f"the limit is {_MAX_RUNS:,}."
         )
     edits = config.search.space
     model_space = search.edit(SPACES[config.model.name], edits)

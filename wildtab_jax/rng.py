@@ -35,8 +35,8 @@ def _counters(shape: tuple[int, ...]) -> jax.Array:
     return jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
 
 
-def _fold_in(words: jax.Array, data: jax.Array) -> jax.Array:
-    return _hash(data.astype(jnp.uint32), words, words[::-1])
+def _fold_in(words: jax.Array, data: ArrayLike) -> jax.Array:
+    return _hash(jnp.uint32(data), words, words[::-1])
 
 
 def _seed(seed: jax.Array) -> jax.Array:

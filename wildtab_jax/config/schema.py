@@ -67,7 +67,7 @@ def freeze(settings: Mapping[str, Any]) -> Config:
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under their dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
         is_group = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{name}.") if is_group else {prefix + name: value}

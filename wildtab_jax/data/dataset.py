@@ -32,9 +32,11 @@ class Split(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Attributes:
-    fingerprint: Changes with any value, split or domain that a run could see.
-    notes: What the user should know about how the table was used.
+    """The five splits, and what was fitted on the training one.
+
+    Attributes:
+        fingerprint: Changes with any value, split or domain that a run could see.
+        notes: What the user should know about how the table was used.
     """
 
     splits: dict[str, Split]

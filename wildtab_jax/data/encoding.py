@@ -99,7 +99,7 @@ def _fit_number(name: str, numbers: np.ndarray) -> Number | Ignored:
     ordinary = finite[~_is_among(finite, _SENTINELS)]
     sentinels: tuple[float, ...] = ()
     if len(ordinary) and (reach := np.ptp(ordinary)):
-        far = (_SENTINELS < ordinary.min() - 3 * reach) | (_SENTINELS > ordinary.max() + 3 * reach)
+        far = (ordinary.min() - 3 * reach > _SENTINELS) | (ordinary.max() + 3 * reach < _SENTINELS)
         sentinels = tuple(_SENTINELS[far].tolist())
     known = finite[~_is_among(finite, sentinels)]
 
@@ -129,4 +129,4 @@ def _labels(values: pd.Series) -> pd.Series:
 def _is_among(numbers: np.ndarray, codes: Sequence[float] | np.ndarray) -> np.ndarray:
     # In single precision, so that 999.9 matches however it was stored.
     with np.errstate(over="ignore"):
-        return np.isin(numbers.astype(np.float32), np.float32(codes))
+        return np.isin(numbers.astype(np.float32), np.asarray(codes, np.float32))

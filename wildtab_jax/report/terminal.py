@@ -29,7 +29,14 @@ def print_results(console: Console, results: Results, rule: str, metric: str) ->
         chosen = int(row["test_out"]["n"])
         if chosen:
             gap = _gap(row["test_in"]["mean"], row["test_out"]["mean"])
-            scores = [*(_score(cell, digits) for cell in row.values()), gap]
+            # The validation score only shows what chose the run, so it goes without an error.
+            validation = _number(row["valid_out"]["mean"], digits)
+            scores = [
+                validation,
+                _score(row["test_in"], digits),
+                _score(row["test_out"], digits),
+                gap,
+            ]
         else:
             scores = ["all failed"] * len(_SHOWN_SPLITS) + [""]
         table.add_row(objective, *scores, f"{len(records)}/{draws * seeds}", str(diverged))
@@ -70,10 +77,14 @@ def _decimals(means: pd.Series) -> int:
 
 
 def _score(cell: pd.Series, digits: int) -> str:
-    if pd.isna(cell["mean"]):
+    spread = "" if pd.isna(cell["stderr"]) else f" ± {_number(cell['stderr'], digits)}"
+    return _number(cell["mean"], digits) + spread
+
+
+def _number(value: float, digits: int) -> str:
+    if pd.isna(value):
         return "-"
-    spread = "" if pd.isna(cell["stderr"]) else f" ± {cell['stderr']:.{digits}f}"
-    return f"{cell['mean']:.{digits}f}{spread}"
+    return f"{value:.{digits}f}" if value < 1e7 and digits <= 6 else f"{value:.3g}"
 
 
 def _gap(in_domain: float, out_of_domain: float) -> str:

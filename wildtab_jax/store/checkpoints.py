@@ -4,37 +4,42 @@ No shard is rewritten, so a crash loses only what was not yet saved, and several
 share a folder. Where shards overlap, the one that has taken a run furthest counts.
 """
 
-import time
+import logging
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from wildtab_jax.files import SCRATCH_PREFIX, remove_folder
+from wildtab_jax.files import remove_abandoned, remove_folder
 from wildtab_jax.records import Record, RunId, Snapshot
 from wildtab_jax.store.shards import read_records, read_snapshots, write_shard
 
+T = TypeVar("T")
+
 _KINDS = {True: "finished", False: "running"}
-_ABANDONED_SECONDS = 3600
 
 
 class Checkpoints:
     def __init__(self, workdir: Path) -> None:
         self._folder = workdir.resolve() / "checkpoints"
         self._shards: dict[Path, list[Record]] = {}
+        self._unreadable: set[Path] = set()
 
     def records(self) -> dict[RunId, Record]:
         """The furthest record of every run."""
         return {run: record for run, (record, _) in self._furthest().items()}
 
-    def snapshots(self, runs: Collection[RunId]) -> dict[RunId, Snapshot]:
+    def snapshots(self, runs: Container[RunId]) -> dict[RunId, Snapshot]:
         """The furthest snapshot of each of `runs` that has one."""
         homes = {run: path for run, (_, path) in self._furthest().items() if run in runs}
-        return {
+        found = {
             snapshot.record.run.id: snapshot
             for path in set(homes.values())
-            for snapshot in read_snapshots(path)
+            for snapshot in self._read(read_snapshots, path)
             if homes.get(snapshot.record.run.id) == path
         }
+        # If a shard could not be read, another may hold its runs.
+        return found if len(found) == len(homes) else self.snapshots(runs)
 
     def save(self, snapshots: Sequence[Snapshot]) -> None:
         """Adds the snapshots, and then removes the shards that they leave with nothing to say."""
@@ -45,21 +50,30 @@ class Checkpoints:
                 path = self._folder / f"{kind}-{uuid.uuid4().hex}"
                 write_shard(path, group)
                 self._shards[path] = [snapshot.record for snapshot in group]
-        self.prune()
-
-    def prune(self) -> None:
         needed = {path for _, path in self._furthest().values()}
-        for path in self._shards.keys() - needed:
+        for path in self._shards.keys() - needed - self._unreadable:
             remove_folder(path)
-        for path in self._folder.glob(f"{SCRATCH_PREFIX}*"):
-            # A recent one may be another process's save in progress.
-            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
-                remove_folder(path)
+        remove_abandoned(self._folder)
 
     def _furthest(self) -> dict[RunId, tuple[Record, Path]]:
-        paths = [path for kind in _KINDS.values() for path in self._folder.glob(f"{kind}-*")]
-        self._shards = {path: self._shards.get(path) or read_records(path) for path in paths}
-        # Every process breaks ties alike, so two never remove each other's copy of a run.
-        copies = [(record, path) for path in sorted(paths) for record in self._shards[path]]
+        paths = {path for kind in _KINDS.values() for path in self._folder.glob(f"{kind}-*")}
+        self._shards = {
+            path: self._shards.get(path) or self._read(read_records, path)
+            for path in sorted(paths - self._unreadable)
+        }
+        # Every process breaks ties by name, so two never remove each other's copy of a run.
+        copies = [(record, path) for path, records in self._shards.items() for record in records]
         copies.sort(key=lambda copy: (copy[0].finished, copy[0].step))
         return {record.run.id: (record, path) for record, path in copies}
+
+    def _read(self, read: Callable[[Path], list[T]], path: Path) -> list[T]:
+        try:
+            return read(path)
+        except Exception:  # Orbax raises many kinds
+            # It stays on the disk, in case the fault is a passing one.
+            self._unreadable.add(path)
+            if path.exists():  # otherwise another process has just superseded it
+                logging.getLogger(__name__).warning(
+                    "Cannot read %s. A search will train its runs again.", path
+                )
+            return []

@@ -49,7 +49,7 @@ def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
         for record, weights, state in snapshots
     ]
     records = [snapshot.record for snapshot in snapshots]
-    contents = {
+    contents: dict[str, Any] = {
         "scores": {
             "errors": _stack([record.errors for record in records]),
             "metrics": _stack([record.metrics for record in records]),

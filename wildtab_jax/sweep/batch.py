@@ -1,18 +1,20 @@
-"""One batch of runs, from wherever it stands to its end: train, validate, keep the best, test."""
+"""One batch of runs, from where they stand to their end: train, validate, keep the best, test."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
+from wildtab_jax.objectives.interface import Params
 from wildtab_jax.plan import LANES, Batch, Plan
 from wildtab_jax.records import (
     HELD_OUT_SPLITS,
     METRICS,
     TEST_SPLITS,
     VALID_SPLITS,
+    Arrays,
     Record,
     Run,
     RunId,
@@ -21,86 +23,60 @@ from wildtab_jax.records import (
 from wildtab_jax.selection import preferred_evaluations
 from wildtab_jax.sweep.tables import Scores, Tables
 from wildtab_jax.trainer import lanes
-from wildtab_jax.trainer.step import RunState
+from wildtab_jax.trainer.step import Program, RunState
 
 T = TypeVar("T")
 
 # A call cannot be interrupted or saved, so each is kept to about a second of one core.
 _FLOPS_PER_CALL = 1e11
-# Weights can blow up and stay finite. A run has also diverged when its in-domain error is this
-# many times that of predicting the training mean.
-_BLOWN_UP = 1000
+# Weights can blow up and stay finite. A run has also diverged when its error in every domain of
+# valid_in is this many times that of a model which has learnt nothing.
+_BLOWN_UP = 100
 
 
 class Progress(NamedTuple):
-    """A batch at one moment. It never changes, so another thread may save it at leisure.
+    """A run at one moment. It never changes, so another thread may save it later.
 
     Attributes:
-        kept: Each run's scores and best weights. Its `state` is the initial one, for its shapes.
-        states: The lanes, still on the device. None once the runs have finished.
+        run: Up to date but for its `state`, which is only good for its shapes.
+        states: The lanes, left on the device until someone wants a snapshot.
     """
 
-    step: int
-    kept: Sequence[Snapshot]
-    states: RunState | None
+    run: Snapshot
+    states: RunState | None = None
+    lane: int = 0
 
-    def snapshots(self) -> list[Snapshot]:
-        stacked = lanes.to_arrays(self.states)
-        finished = self.states is None
-        return [
-            Snapshot(
-                dataclasses.replace(record, step=self.step, finished=finished),
-                weights,
-                {} if finished else lanes.unstack(stacked, lane, like=state),
-            )
-            for lane, (record, weights, state) in enumerate(self.kept)
-        ]
+    def snapshot(self) -> Snapshot:
+        state = lanes.unstack(lanes.to_arrays(self.states), self.lane, like=self.run.state)
+        return self.run._replace(state=state)
 
 
-def warm_up(plan: Plan, tables: Tables, batch: Batch) -> None:
-    """Compiles what the batch needs, by taking no steps."""
-    runs = _fill(batch.runs)
-    specs = lanes.stack_specs(runs)
+def warm_up(tables: Tables, batch: Batch) -> None:
+    """Compiles the batch's program, by taking no steps."""
+    runs = _fill(batch.runs[:LANES])
     states = lanes.stack([{}] * LANES, lanes.initial_state(batch.program, runs[0], tables.train))
-    lanes.train(batch.program, specs, states, tables.train, 0, 0)
+    starts = np.zeros(LANES, np.int32)
+    lanes.train(batch.program, lanes.stack_specs(runs), states, tables.train, starts, 0)
 
 
 def train_batch(
     plan: Plan, tables: Tables, batch: Batch, saved: Mapping[RunId, Snapshot]
-) -> Iterator[Progress]:
+) -> Iterator[list[Progress]]:
     """Yields after each short stretch of work. Stopping at any of them is safe."""
-    program, step = batch.program, batch.start
-    kept = [saved.get(run.id) or _untrained(plan, tables, run) for run in batch.runs]
-    like = lanes.initial_state(program, batch.runs[0], tables.train)
-    specs = lanes.stack_specs(_fill(batch.runs))
-    states = lanes.stack(_fill([snapshot.state for snapshot in kept]), like)
-    steps_per_call = max(1, int(_FLOPS_PER_CALL / (LANES * plan.step_flops(program))))
-
-    for evaluation, due in enumerate(plan.evaluations):
-        while step < due:
-            start, step = step, min(due, step + steps_per_call)
-            states = lanes.train(program, specs, states, tables.train, start, step)
-            if step == due:
-                kept = _validate(plan, tables, batch, kept, states, evaluation)
-            yield Progress(step, kept, jax.block_until_ready(states))
-
-    # Test rows are first touched here, after training and every choice among checkpoints.
-    records = [snapshot.record for snapshot in kept]
-    chosen = [(lane, evaluation) for lane, each in enumerate(kept) for evaluation in each.weights]
-    for first in range(0, len(chosen), LANES):
-        group = _fill(chosen[first : first + LANES])
-        weights = [kept[lane].weights[evaluation] for lane, evaluation in group]
-        params = lanes.stack(weights, like.model.params)
-        hparams = _model_hparams(plan, [batch.runs[lane] for lane, _ in group])
-        for split in TEST_SPLITS:
-            scores = tables.score(program.model, params, hparams, split)
-            for position, (lane, evaluation) in enumerate(group):
-                records[lane] = _write(records[lane], split, evaluation, scores, position)
-            yield Progress(step, kept, states)
-    finished = [
-        Snapshot(record, each.weights, {}) for record, each in zip(records, kept, strict=True)
-    ]
-    yield Progress(step, finished, None)
+    runs = [saved.get(run.id) or _untrained(plan, tables, run) for run in batch.runs]
+    like = lanes.initial_state(batch.program, batch.runs[0], tables.train)
+    # With more runs than lanes they take turns: AB, CA and BC, each for half the length.
+    turn = plan.steps if len(runs) <= LANES else -(-plan.steps // LANES)
+    while waiting := [index for index, run in enumerate(runs) if run.record.step < plan.steps]:
+        active = sorted(waiting, key=lambda index: runs[index].record.step)[:LANES]
+        length = min(turn, *(plan.steps - runs[index].record.step for index in active))
+        for progress in _train(
+            plan, tables, batch.program, like, [runs[i] for i in active], length
+        ):
+            yield progress
+        for index, each in zip(active, progress, strict=True):
+            runs[index] = each.snapshot()
+    yield from _test(plan, tables, batch.program, like, runs)
 
 
 def _untrained(plan: Plan, tables: Tables, run: Run) -> Snapshot:
@@ -113,50 +89,74 @@ def _untrained(plan: Plan, tables: Tables, run: Run) -> Snapshot:
     return Snapshot(Record(run, 0, False, errors, metrics), {}, lanes.to_arrays(state))
 
 
-def _validate(
-    plan: Plan,
-    tables: Tables,
-    batch: Batch,
-    kept: Sequence[Snapshot],
-    states: RunState,
-    evaluation: int,
-) -> list[Snapshot]:
-    params, hparams = states.model.params, _model_hparams(plan, _fill(batch.runs))
-    scores = {s: tables.score(batch.program.model, params, hparams, s) for s in VALID_SPLITS}
-    healthy = scores["valid_in"].errors.min(axis=1) <= _BLOWN_UP * tables.trivial_error
-    stacked = lanes.to_arrays(params)
-    updated = []
-    for lane, (record, weights, state) in enumerate(kept):
-        for split in VALID_SPLITS if healthy[lane] else ():
-            record = _write(record, split, evaluation, scores[split], lane)
-        weights = {
-            best: weights.get(best) or lanes.unstack(stacked, lane, like=lanes.weights_in(state))
-            for best in preferred_evaluations(record)
-        }
-        updated.append(Snapshot(record, weights, state))
-    return updated
+def _train(
+    plan: Plan, tables: Tables, program: Program, like: RunState, runs: list[Snapshot], length: int
+) -> Iterator[list[Progress]]:
+    """Takes each run `length` steps further, validating it whenever it is due."""
+    specs = lanes.stack_specs(_fill([run.record.run for run in runs]))
+    states = lanes.stack(_fill([run.state for run in runs]), like)
+    most = max(1, int(_FLOPS_PER_CALL / (LANES * plan.step_flops(program))))
+    while length:
+        starts = np.array(_fill([run.record.step for run in runs]), np.int32)
+        upcoming = np.searchsorted(plan.evaluations, starts, side="right")
+        until_due = np.take(plan.evaluations, upcoming) - starts
+        steps = min(length, most, int(until_due.min()))
+        states = lanes.train(program, specs, states, tables.train, starts, steps)
+        length -= steps
+        runs = [_amend(run, step=run.record.step + steps) for run in runs]
+        if steps in until_due:
+            params = states.model.params
+            hparams = {name: specs.hparams[name] for name in plan.model_space}
+            scores = {s: tables.score(program.model, params, hparams, s) for s in VALID_SPLITS}
+            healthy = scores["valid_in"].errors.min(axis=1) <= _BLOWN_UP * tables.trivial_error
+            for lane in np.flatnonzero((healthy & (until_due == steps))[: len(runs)]).tolist():
+                scored = _write(runs[lane], upcoming[lane], scores, lane)
+                runs[lane] = _keep_preferred(scored, params, lane)
+        jax.block_until_ready(states)
+        yield [Progress(run, states, lane) for lane, run in enumerate(runs)]
 
 
-def _write(record: Record, split: str, evaluation: int, scores: Scores, lane: int) -> Record:
-    """A copy of the record with one lane's scores filled in."""
+def _keep_preferred(run: Snapshot, params: Params, lane: int) -> Snapshot:
+    """Drops the weights that no rule prefers any longer, and adds the lane's if one does."""
 
-    def filled(by_split: Mapping[str, np.ndarray], row: np.ndarray) -> Mapping[str, np.ndarray]:
-        if split not in by_split:
-            return by_split
-        history = by_split[split].copy()
-        history[evaluation] = row
-        return {**by_split, split: history}
+    def current() -> Arrays:
+        return lanes.unstack(lanes.to_arrays(params), lane, lanes.weights_in(run.state))
 
-    return dataclasses.replace(
-        record,
-        errors=filled(record.errors, scores.errors[lane]),
-        metrics=filled(record.metrics, scores.metrics[lane]),
-    )
+    preferred = preferred_evaluations(run.record)
+    return run._replace(weights={each: run.weights.get(each) or current() for each in preferred})
 
 
-def _model_hparams(plan: Plan, runs: Sequence[Run]) -> dict[str, np.ndarray]:
-    """Without the objective's, so that every objective shares one scoring program."""
-    return {name: np.array([run.hparams[name] for run in runs]) for name in plan.model_space}
+def _test(
+    plan: Plan, tables: Tables, program: Program, like: RunState, runs: list[Snapshot]
+) -> Iterator[list[Progress]]:
+    """The only use of the test rows, after training and every choice among checkpoints."""
+    chosen = [(index, evaluation) for index, run in enumerate(runs) for evaluation in run.weights]
+    for first in range(0, len(chosen), LANES):
+        group = _fill(chosen[first : first + LANES])
+        params = lanes.stack(
+            [runs[i].weights[evaluation] for i, evaluation in group], like.model.params
+        )
+        specs = lanes.stack_specs([runs[index].record.run for index, _ in group])
+        hparams = {name: specs.hparams[name] for name in plan.model_space}
+        scores = {s: tables.score(program.model, params, hparams, s) for s in TEST_SPLITS}
+        for lane, (index, evaluation) in enumerate(group):
+            runs[index] = _write(runs[index], evaluation, scores, lane)
+        yield []
+    yield [Progress(_amend(run, finished=True)._replace(state={})) for run in runs]
+
+
+def _write(run: Snapshot, evaluation: int, scores: Mapping[str, Scores], lane: int) -> Snapshot:
+    """A copy of the run with its lane's scores filled in."""
+    errors, metrics = jax.tree.map(np.copy, (run.record.errors, run.record.metrics))
+    for split, each in scores.items():
+        metrics[split][evaluation] = each.metrics[lane]
+        if split in errors:
+            errors[split][evaluation] = each.errors[lane]
+    return _amend(run, errors=errors, metrics=metrics)
+
+
+def _amend(run: Snapshot, **changes: Any) -> Snapshot:
+    return run._replace(record=dataclasses.replace(run.record, **changes))
 
 
 def _fill(items: Sequence[T]) -> list[T]:

@@ -31,18 +31,18 @@ def train_batches(
     batches: Sequence[Batch],
     saved: Mapping[RunId, Snapshot],
     stop: threading.Event,
-) -> Generator[dict[int, Progress], None, None]:
-    """Yields a few times a second, with the news of each batch under its position.
+) -> Generator[dict[RunId, Progress], None, None]:
+    """Yields a few times a second, with the latest news of each run that has any.
 
     It ends when all have finished, or soon after `stop` is set.
     """
-    news: queue.SimpleQueue[tuple[int, Progress]] = queue.SimpleQueue()
+    news: queue.SimpleQueue[list[Progress]] = queue.SimpleQueue()
     compiled: dict[Program, Future] = {}
 
-    def work(position: int, batch: Batch) -> None:
+    def work(batch: Batch) -> None:
         compiled[batch.program].result()
         for progress in train_batch(plan, tables, batch, saved):
-            news.put((position, progress))
+            news.put(progress)
             if stop.is_set():
                 return
 
@@ -52,15 +52,15 @@ def train_batches(
 
     def compile_next() -> None:
         if program := next(upcoming, None):
-            compiled[program] = pool.submit(warm_up, plan, tables, first_uses[program])
+            compiled[program] = pool.submit(warm_up, tables, first_uses[program])
 
     try:
         # Compiling keeps a few programs ahead of training, so that no core waits for another.
         for _ in range(cores()):
             compile_next()
         pending = set()
-        for position, batch in enumerate(batches):
-            pending.add(pool.submit(work, position, batch))
+        for batch in batches:
+            pending.add(pool.submit(work, batch))
             if batch is first_uses[batch.program]:
                 compile_next()
         while pending and not stop.is_set():
@@ -76,5 +76,5 @@ def train_batches(
     yield _drain(news)
 
 
-def _drain(news: queue.SimpleQueue[tuple[int, Progress]]) -> dict[int, Progress]:
-    return dict(news.get() for _ in range(news.qsize()))
+def _drain(news: queue.SimpleQueue[list[Progress]]) -> dict[RunId, Progress]:
+    return {each.run.record.run.id: each for _ in range(news.qsize()) for each in news.get()}

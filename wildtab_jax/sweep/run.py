@@ -13,12 +13,13 @@ from rich.console import Console
 
 from wildtab_jax.errors import UserError
 from wildtab_jax.plan import Plan
+from wildtab_jax.records import RunId
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.store.study import check_study, write_study
 from wildtab_jax.sweep.batch import Progress
 from wildtab_jax.sweep.describe import describe_study, write_splits
 from wildtab_jax.sweep.pool import cores, train_batches
-from wildtab_jax.sweep.progress import Bar, batch_work, duration, estimate_seconds
+from wildtab_jax.sweep.progress import Tracker, duration
 from wildtab_jax.sweep.tables import Tables
 
 SAVE_SECONDS = 15.0
@@ -30,52 +31,45 @@ def run_sweep(plan: Plan, workdir: Path, console: Console) -> None:
     check_study(workdir, study)
     _check_writable(workdir)
     checkpoints = Checkpoints(workdir)
-    finished = {run for run, record in checkpoints.records().items() if record.finished}
-    missing = {run.id: run for run in plan.runs if run.id not in finished}
-    saved = checkpoints.snapshots(missing)
-    batches = plan.batches(missing.values(), {run: each.record.step for run, each in saved.items()})
-    unsaved: dict[int, Progress] = {}
+    finished = {run: record for run, record in checkpoints.records().items() if record.finished}
+    missing = [run for run in plan.runs if run.id not in finished]
+    unsaved: dict[RunId, Progress] = {}
 
     def save() -> None:
-        snapshots = [each for progress in unsaved.values() for each in progress.snapshots()]
         # The workdir is bound to its settings only now, so a false start leaves it free.
-        write_study(workdir, study, {each.record.run.id.objective for each in snapshots})
-        checkpoints.save(snapshots)
+        write_study(workdir, study, {run.objective for run in unsaved})
+        checkpoints.save([progress.snapshot() for progress in unsaved.values()])
         unsaved.clear()
         if not (workdir / "splits.parquet").exists():
             write_splits(workdir, plan.dataset)
 
-    if not batches:
+    if not missing:
         console.print(f"All {len(plan.runs):,} runs are already in {workdir}.")
         save()
         return
 
-    estimate = estimate_seconds(plan, batches)
+    saved = checkpoints.snapshots({run.id for run in missing})
+    batches = plan.batches(missing, started=saved)
+    records = finished | {run: snapshot.record for run, snapshot in saved.items()}
+    tracker = Tracker(console, plan, batches, records)
     device = f"{cores()} CPU cores" if jax.default_backend() == "cpu" else jax.devices()[0]
     console.print(
         f"Training {len(missing):,} of {len(plan.runs):,} runs, {plan.steps:,} steps each, "
-        f"on {device}: about {duration(estimate)}."
+        f"on {device}: about {duration(tracker.estimate)}."
     )
-    work = batch_work(plan, batches)
-    shares = [0.0] * len(batches)
-    done, diverged = len(plan.runs) - len(missing), 0
-    with _stop_on_signal() as stop, Bar(console, len(plan.runs), estimate) as bar:
+    with _stop_on_signal() as stop, tracker:
         last_save = time.monotonic()
-        for news in train_batches(plan, Tables(plan.dataset), batches, saved, stop):
-            unsaved |= news
-            for position, progress in news.items():
-                start = batches[position].start
-                shares[position] = (progress.step - start + 1) / (plan.steps - start + 1)
-                if progress.states is None:
-                    statuses = [each.record.status for each in progress.snapshots()]
-                    done, diverged = done + len(statuses), diverged + statuses.count("diverged")
-            bar.update(sum(map(float.__mul__, shares, work)) / sum(work), done, diverged)
-            if unsaved and time.monotonic() - last_save >= SAVE_SECONDS:
-                save()
-                last_save = time.monotonic()
+        feed = train_batches(plan, Tables(plan.dataset), batches, saved, stop)
+        with contextlib.closing(feed):
+            for news in feed:
+                unsaved |= news
+                tracker.update(progress.run.record for progress in news.values())
+                if unsaved and time.monotonic() - last_save >= SAVE_SECONDS:
+                    save()
+                    last_save = time.monotonic()
         if unsaved:
             save()
-    if done < len(plan.runs):
+    if tracker.finished < len(plan.runs):
         raise KeyboardInterrupt
 
 

@@ -32,9 +32,10 @@ class Tables:
         }
         training, sizes = dataset.splits["train"], self.sizes["train"].astype(np.uint32)
         starts = np.cumsum(sizes, dtype=np.uint32) - sizes
-        self.train: TrainTable = jax.device_put(
-            TrainTable(training.inputs, self._targets(training), starts, sizes)
+        self.train = TrainTable(
+            *jax.device_put([training.inputs, self._targets(training), starts, sizes])
         )
+
         # That of a model which has learnt nothing.
         deviations = np.abs(dataset.splits["valid_in"].targets - dataset.target_mean)
         self.trivial_error = 100 if dataset.classes else deviations.mean() + dataset.target_scale
@@ -43,14 +44,13 @@ class Tables:
         edges = [0, *itertools.accumulate(-(-len(part.targets) // _CHUNK_ROWS) for part in parts)]
         self._chunks = dict(zip(HELD_OUT_SPLITS, itertools.pairwise(edges), strict=True))
         self._domains = max(len(self.sizes[name]) for name in HELD_OUT_SPLITS)
-        self._held_out: HeldOutTable = jax.device_put(
-            HeldOutTable(
-                _chunk([part.inputs for part in parts], edges, fill=0),
-                _chunk([self._targets(part) for part in parts], edges, fill=0),
-                _chunk([self._reciprocals(part) for part in parts], edges, fill=0),
-                _chunk([part.domains.codes.astype(np.int32) for part in parts], edges, fill=-1),
-            )
-        )
+        columns = [
+            _chunk([part.inputs for part in parts], edges, fill=0),
+            _chunk([self._targets(part) for part in parts], edges, fill=0),
+            _chunk([self._reciprocals(part) for part in parts], edges, fill=0),
+            _chunk([part.domains.codes.astype(np.int32) for part in parts], edges, fill=-1),
+        ]
+        self._held_out = HeldOutTable(*jax.device_put(columns))
 
     def score(self, model: MLP, params: Params, hparams: Hparams, split: str) -> Scores:
         sizes = self.sizes[split]

@@ -28,18 +28,21 @@ from wildtab_jax.trainer.step import (
     train_run,
 )
 
-# XLA otherwise stops at 256 bits, even on processors with AVX-512.
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+_COMPILER_OPTIONS = {
+    # XLA otherwise stops at 256 bits, even on processors with AVX-512.
+    "xla_cpu_prefer_vector_width": 512,
+    # Lets it see that the weights can be updated in place.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+}
 
 
 @jax.jit(static_argnames="program", compiler_options=_COMPILER_OPTIONS)
 def train(
-    program: Program, specs: Spec, states: RunState, table: TrainTable, start: Any, stop: Any
+    program: Program, specs: Spec, states: RunState, table: TrainTable, starts: Any, steps: Any
 ) -> RunState:
-    """Takes every lane from step `start` to step `stop`."""
-    return jax.vmap(lambda spec, state: train_run(program, spec, state, table, start, stop))(
-        specs, states
-    )
+    """Takes every lane `steps` steps on from its own start."""
+    one_run = functools.partial(train_run, program)
+    return jax.vmap(one_run, in_axes=(0, 0, 0, None, None))(specs, states, starts, table, steps)
 
 
 @jax.jit(static_argnames=("model", "domains"), compiler_options=_COMPILER_OPTIONS)
@@ -53,9 +56,8 @@ def score(
     stop: Any,
 ) -> jax.Array:
     """Every lane's `error_sums`: `[lane, domain, statistic]`."""
-    return jax.vmap(lambda *lane: error_sums(model, domains, *lane, table, start, stop))(
-        params, hparams
-    )
+    one_run = functools.partial(error_sums, model, domains)
+    return jax.vmap(one_run, in_axes=(0, 0, None, None, None))(params, hparams, table, start, stop)
 
 
 def initial_state(program: Program, run: Run, table: TrainTable) -> RunState:
@@ -96,7 +98,7 @@ def stack(runs: Sequence[Arrays], like: Any) -> Any:
         lanes = np.zeros((len(runs), *leaf.shape), leaf.dtype)
         for lane, arrays in enumerate(runs):
             if name in arrays:
-                lanes[lane, *map(slice, arrays[name].shape)] = arrays[name]
+                lanes[_corner(lane, arrays[name])] = arrays[name]
         return lanes
 
     return jax.device_put(jax.tree.map_with_path(stack_leaf, like))
@@ -104,13 +106,17 @@ def stack(runs: Sequence[Arrays], like: Any) -> Any:
 
 def unstack(stacked: Arrays, lane: int, like: Arrays) -> Arrays:
     """Copies one run out of its lane, leaving behind the padding that `like` does not have."""
-    return {name: np.array(stacked[name][lane, *map(slice, like[name].shape)]) for name in like}
+    return {name: np.array(stacked[name][_corner(lane, like[name])]) for name in like}
 
 
 def weights_in(state: Arrays) -> Arrays:
     """The model's weights within a whole `RunState`."""
     prefix = "model/params/"
     return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}
+
+
+def _corner(lane: int, array: np.ndarray) -> tuple:
+    return lane, *map(slice, array.shape)
 
 
 @functools.cache

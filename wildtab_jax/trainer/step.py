@@ -108,18 +108,19 @@ def train_step(
 
 
 def train_run(
-    program: Program, spec: Spec, state: RunState, table: TrainTable, start: Scalar, stop: Scalar
+    program: Program, spec: Spec, state: RunState, start: Scalar, table: TrainTable, steps: Scalar
 ) -> RunState:
-    """Takes steps `start` to `stop - 1`.
+    """Takes `steps` steps, the first of which is number `start`.
 
-    The loop's ends are traced and its randomness hangs on the step number, so one compiled
+    The loop's length is traced and its randomness hangs on the step number, so one compiled
     program serves every length, and a run can pause anywhere without changing its result.
     """
     keys = run_keys(spec.draw, spec.seed)
 
-    def body(step: Scalar, state: RunState) -> RunState:
+    def body(taken: Scalar, state: RunState) -> RunState:
+        step = start + taken
         batch = sample_batch(jax.random.fold_in(keys.batches, step), table, program.batch_size)
         key = jax.random.fold_in(keys.dropout, step)
         return train_step(program, spec.hparams, state, batch, step, key)[0]
 
-    return jax.lax.fori_loop(start, stop, body, state)
+    return jax.lax.fori_loop(0, steps, body, state)

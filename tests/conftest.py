@@ -1,0 +1,23 @@
+import hypothesis
+import pytest
+
+from tests.helpers import Project
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests, and the commands that they start, out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("COLUMNS", "100")
+        yield
+
+
+@pytest.fixture
+def project(tmp_path, capsys):
+    return Project(tmp_path, capsys)

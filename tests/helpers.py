@@ -1,0 +1,114 @@
+"""Small made-up tables, and short ways to run a search on them."""
+
+import json
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wildtab_jax.config import freeze
+from wildtab_jax.data.dataset import from_table
+from wildtab_jax.main import main
+from wildtab_jax.plan import make_plan
+from wildtab_jax.sweep.pool import train_batches
+from wildtab_jax.sweep.tables import Tables
+
+ROOT = Path(__file__).parents[1]
+ROLES = {"target": "y", "source": "site", "time": "day"}
+# One depth and one width, so that most tests share a few compiled programs.
+SMALL = {
+    "objectives": "erm",
+    "model.width": 8,
+    "train.steps": 40,
+    "train.evaluations": 4,
+    "train.batch_size": 32,
+    "search.draws": 2,
+    "search.seeds": 2,
+    "search.space.layers": 2,
+}
+
+
+def reference(name):
+    return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+
+
+def assert_matches(got, expected, tolerance=1e-4):
+    assert np.shape(got) == np.shape(expected)
+    np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
+
+
+def make_table(rows=3000, sites=10, seed=0):
+    random = np.random.default_rng(seed)
+    site = random.integers(sites, size=rows)
+    a, b = random.normal(size=(2, rows)).round(3)
+    kind = random.choice(["red", "green", "blue"], rows)
+    y = 50 + 4 * a - 3 * b + 2 * (kind == "red") + 3 * site / sites + random.normal(size=rows)
+    return pd.DataFrame(
+        {
+            "site": [f"site {each}" for each in site],
+            "day": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(random.integers(400, size=rows), "D"),
+            "a": a,
+            "b": b,
+            "kind": kind,
+            "y": y.round(2),
+        }
+    )
+
+
+def make_config(settings=()):
+    nested = {"data": dict(ROLES)}
+    for dotted, value in (SMALL | dict(settings)).items():
+        *groups, name = dotted.split(".")
+        group = nested
+        for each in groups:
+            group = group.setdefault(each, {})
+        group[name] = value
+    return freeze(nested)
+
+
+def plan_for(settings=(), table=None):
+    config = make_config(settings)
+    return make_plan(config, from_table(make_table() if table is None else table, config.data))
+
+
+def train(plan, batches=None, saved=None):
+    """Each run's last snapshot, from the production pool, without a workdir."""
+    batches = plan.batches(plan.runs) if batches is None else batches
+    latest = {}
+    for news in train_batches(plan, Tables(plan.dataset), batches, saved or {}, threading.Event()):
+        latest |= news
+    return {run: progress.snapshot() for run, progress in sorted(latest.items())}
+
+
+def assert_same_run(got, expected):
+    """To the last bit."""
+    np.testing.assert_equal(vars(got.record), vars(expected.record))
+    np.testing.assert_equal(got.weights, expected.weights)
+
+
+def flags(path, workdir, settings=()):
+    roles = {f"data.{role}": column for role, column in ROLES.items()}
+    fields = {"data.path": path, **roles, **SMALL, **dict(settings)}
+    overrides = [f"--config.{name}={value}" for name, value in fields.items()]
+    return ["--config=configs/flights.py", f"--workdir={workdir}", *overrides]
+
+
+class Project:
+    """A table on disk and a workdir, driven through the command line."""
+
+    def __init__(self, folder, capsys):
+        self.table, self.workdir, self._capsys = folder / "table.parquet", folder / "work", capsys
+        make_table().to_parquet(self.table)
+
+    def command(self, *argv, code=0):
+        assert main(argv) == code, self._capsys.readouterr().err
+        captured = self._capsys.readouterr()
+        return captured.err if code else captured.out
+
+    def search(self, settings=(), code=0):
+        return self.command(*flags(self.table, self.workdir, settings), code=code)
+
+    def read(self, name):
+        return pd.read_csv(self.workdir / name)

@@ -1,0 +1,127 @@
+"""A run's result depends on its own settings, and on nothing else."""
+
+import jax
+import numpy as np
+import pytest
+
+from tests.helpers import assert_same_run, make_table, plan_for, train
+from wildtab_jax.objectives import OBJECTIVES
+from wildtab_jax.plan import Batch
+from wildtab_jax.records import RULES
+from wildtab_jax.selection import best_checkpoint
+from wildtab_jax.sweep import batch as batch_module
+from wildtab_jax.sweep.tables import Tables
+
+ALL = ",".join(OBJECTIVES)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_run_is_the_same_alone_in_either_lane_and_taking_turns(objective):
+    plan = plan_for(
+        {"objectives": objective, "model.width": 64, "train.batch_size": 128}
+        | {"train.steps": 101, "train.evaluations": 3, "search.draws": 5, "search.seeds": 1}
+    )
+    together = train(plan)
+    assert sorted(len(batch.runs) for batch in plan.batches(plan.runs)) == [2, 3]
+    alone = train(plan, [Batch(plan.program(run), (run,)) for run in plan.runs])
+    assert len(alone) == 5
+    for run in alone:
+        assert_same_run(alone[run], together[run])
+
+
+def test_a_padded_run_is_the_same_beside_runs_of_any_depth():
+    few = train(plan_for({"search.space.layers": "1,8", "search.seeds": 1}))
+    plan = plan_for({"search.space.layers": "1,8", "search.draws": 20, "search.seeds": 3})
+    assert {plan.program(run).model.layers for run in plan.runs} == {8}
+    many = train(plan)
+    for run in few:
+        assert_same_run(few[run], many[run])
+
+
+@pytest.mark.parametrize("objective", ["erm", "coral", "dann"])
+def test_padded_and_unpadded_models_agree_over_20_steps(objective):
+    plan = plan_for(
+        {"objectives": objective, "search.space.layers": "1,3", "search.draws": 4}
+        | {"train.steps": 20, "train.evaluations": 1, "search.space.lr": 0.003}
+    )
+    assert all(plan.program(run).model.padded for run in plan.runs)
+    assert {run.hparams["layers"] for run in plan.runs} == {1, 2, 3}
+    padded = train(plan)
+    exact = train(plan, [Batch(plan.exact_program(run), (run,)) for run in plan.runs])
+    for run in plan.runs:
+        got, expected = (
+            (each[run.id].weights, each[run.id].record.metrics) for each in (padded, exact)
+        )
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), got, expected)
+
+
+def test_long_runs_get_exact_programs():
+    plan = plan_for({"search.space.layers": "1,8", "train.steps": 10**6})
+    assert all(plan.program(run) == plan.exact_program(run) for run in plan.runs)
+
+
+@pytest.mark.parametrize("objective", ["group_dro", "dann"])
+def test_resuming_from_any_moment_gives_the_unbroken_result(objective, monkeypatch):
+    plan = plan_for({"objectives": objective, "search.draws": 3, "search.seeds": 1})
+    unbroken = train(plan)
+    (batch,) = plan.batches(plan.runs)
+    monkeypatch.setattr(batch_module, "_FLOPS_PER_CALL", 15 * plan.step_flops(batch.program))
+    saved = {}
+    for news in batch_module.train_batch(plan, Tables(plan.dataset), batch, {}):
+        saved |= {each.run.record.run.id: each.snapshot() for each in news}
+        if not any(snapshot.record.finished for snapshot in saved.values()):
+            for run, snapshot in train(plan, saved=saved).items():
+                assert_same_run(snapshot, unbroken[run])
+    assert saved.keys() == unbroken.keys()
+
+
+def test_objectives_share_initial_weights_batches_and_dropout_with_erm():
+    snapshots = train(plan_for({"objectives": "erm,coral", "search.space.penalty_weight": 0}))
+    for run, snapshot in snapshots.items():
+        paired = snapshots[run._replace(objective="erm")]
+        np.testing.assert_allclose(
+            snapshot.record.errors["valid_in"], paired.record.errors["valid_in"], rtol=1e-5
+        )
+
+
+@pytest.mark.parametrize("lr", [1e4, 1e30])
+def test_a_diverged_run_is_marked_and_harms_no_neighbour(lr):
+    plan = plan_for()
+    healthy, victim = plan.runs[:2]
+    victim = victim._replace(hparams={**victim.hparams, "lr": lr})
+    snapshots = train(plan, [Batch(plan.program(healthy), (victim, healthy))])
+    assert_same_run(snapshots[healthy.id], train(plan)[healthy.id])
+    assert snapshots[victim.id].record.status == "diverged"
+    assert not any(best_checkpoint(snapshots[victim.id].record, rule) for rule in RULES)
+
+
+def test_scores_are_those_of_the_kept_weights_in_the_targets_units():
+    plan = plan_for({"search.space.lr": 0.05}, make_table(rows=20_000))  # splits of several chunks
+    dataset = plan.dataset
+    for record, weights, _ in train(plan).values():
+        assert weights.keys() == {best_checkpoint(record, rule).evaluation for rule in RULES}
+        for evaluation, kept in weights.items():
+            for name, metrics in record.metrics.items():
+                x, y, domains, _ = dataset.splits[name]
+                for layer in ("hidden_0", "hidden_1"):
+                    x = np.maximum(x @ kept[f"{layer}/kernel"] + kept[f"{layer}/bias"], 0)
+                output = x @ kept["head/kernel"][:, 0] + kept["head/bias"]
+                error = np.abs(output * dataset.target_scale + dataset.target_mean - y)
+                expected = [error.mean(), np.sqrt(np.mean(error**2)), 100 * np.mean(error / y)]
+                np.testing.assert_allclose(metrics[evaluation], expected, rtol=1e-5)
+                if name in record.errors:
+                    by_domain = [error[domains == each].mean() for each in domains.categories]
+                    np.testing.assert_allclose(
+                        record.errors[name][evaluation], by_domain, rtol=1e-5
+                    )
+
+
+def test_every_objective_learns():
+    pins = {f"search.space.{name}_weight": 0.1 for name in ("irm", "ib", "vrex", "adv", "penalty")}
+    plan = plan_for({"objectives": ALL, "train.steps": 600, "search.space.lr": 0.01, **pins})
+    best = dict.fromkeys(OBJECTIVES, np.inf)
+    for run, snapshot in train(plan).items():
+        score = best_checkpoint(snapshot.record, "average_in").score
+        best[run.objective] = min(best[run.objective], score)
+    # Predicting the mean scores about 4.2, and the noise alone about 1.1.
+    assert max(best.values()) < 1.6, best
