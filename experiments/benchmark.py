@@ -30,8 +30,8 @@ from wildtab_jax.config import freeze
 from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.plan import Plan, make_plan
 from wildtab_jax.records import HELD_OUT_SPLITS
+from wildtab_jax.sweep.cost import matmul_rate
 from wildtab_jax.sweep.pool import cores, train_batches
-from wildtab_jax.sweep.progress import matmul_rate
 from wildtab_jax.sweep.tables import Tables
 
 PACK_SIZES = (4, 8, 16)
@@ -48,7 +48,7 @@ def random_dataset(rows: int, inputs: int, domains: int) -> Dataset:
         return Split(x, np.sin(x.sum(axis=1), dtype=np.float64), labels, np.arange(size))
 
     splits = {"train": split(rows)} | {name: split(domains) for name in HELD_OUT_SPLITS}
-    return Dataset(splits, (), target_mean=0.0, target_scale=1.0, fingerprint="", notes=())
+    return Dataset(splits, (), target_mean=0.0, target_scale=1.0, fingerprint="")
 
 
 def time_ours(plan: Plan, tables: Tables) -> float:
@@ -92,6 +92,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
 
     settings = {
+        "data": {"path": "random", "target": "y", "source": "domain"},
         "objectives": "erm",
         "model": {"width": args.width},
         "train": {"steps": args.steps, "batch_size": args.batch_size, "evaluations": 1},

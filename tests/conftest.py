@@ -13,7 +13,7 @@ hypothesis.settings.load_profile("seeded")
 def private_cache(tmp_path_factory):
     """Keeps the tests, and the commands that they start, out of the user's own cache."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WILDTAB_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("COLUMNS", "100")
         yield
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import freeze
-from wildtab_jax.data.dataset import from_table
+from wildtab_jax.data.table import from_table
 from wildtab_jax.main import main
 from wildtab_jax.plan import make_plan
 from wildtab_jax.sweep.pool import train_batches
@@ -58,7 +58,7 @@ def make_table(rows=3000, sites=10, seed=0):
 
 
 def make_config(settings=()):
-    nested = {"data": dict(ROLES)}
+    nested = {"data": {"path": "in memory", **ROLES}}
     for dotted, value in (SMALL | dict(settings)).items():
         *groups, name = dotted.split(".")
         group = nested
@@ -92,7 +92,7 @@ def flags(path, workdir, settings=()):
     roles = {f"data.{role}": column for role, column in ROLES.items()}
     fields = {"data.path": path, **roles, **SMALL, **dict(settings)}
     overrides = [f"--config.{name}={value}" for name, value in fields.items()]
-    return ["--config=configs/flights.py", f"--workdir={workdir}", *overrides]
+    return ["--config=configs/table.py", f"--workdir={workdir}", *overrides]
 
 
 class Project:

@@ -102,7 +102,7 @@ def test_scores_are_those_of_the_kept_weights_in_the_targets_units():
         assert weights.keys() == {best_checkpoint(record, rule).evaluation for rule in RULES}
         for evaluation, kept in weights.items():
             for name, metrics in record.metrics.items():
-                x, y, domains, _ = dataset.splits[name]
+                x, y, domains, *_ = dataset.splits[name]
                 for layer in ("hidden_0", "hidden_1"):
                     x = np.maximum(x @ kept[f"{layer}/kernel"] + kept[f"{layer}/bias"], 0)
                 output = x @ kept["head/kernel"][:, 0] + kept["head/bias"]

@@ -5,21 +5,32 @@ from pathlib import Path
 from rich.console import Console
 
 from wildtab_jax.config import Config
-from wildtab_jax.data.dataset import load_dataset
+from wildtab_jax.data.load import load_dataset
 from wildtab_jax.errors import unknown
-from wildtab_jax.plan import make_plan, search_spaces
+from wildtab_jax.plan import Plan, make_plan, search_spaces
 from wildtab_jax.records import RULES
+from wildtab_jax.report.preview import print_plan
 from wildtab_jax.report.results import Results, load_results, write_tables
 from wildtab_jax.report.terminal import print_results
+from wildtab_jax.sweep.cost import describe_cost
 from wildtab_jax.sweep.run import run_sweep
 
 
 def run(config: Config, workdir: Path) -> Results:
     """Trains the runs that the workdir is missing, then reports."""
-    search_spaces(config)  # a misspelt name should not wait for a large table to load
-    plan = make_plan(config, load_dataset(config.data))
-    run_sweep(plan, workdir, _console())
+    planned, console = _prepare(config), _console()
+    for note in planned.notes:
+        console.print(note)
+    run_sweep(planned, workdir, console)
     return report(workdir, config.selection)
+
+
+def plan(config: Config) -> Plan:
+    """Prints how the table was understood and what would be trained, without training."""
+    planned, console = _prepare(config), _console()
+    print_plan(console, planned)
+    console.print(describe_cost(planned))
+    return planned
 
 
 def report(workdir: Path, selection: str | None = None, metric: str | None = None) -> Results:
@@ -36,6 +47,11 @@ def report(workdir: Path, selection: str | None = None, metric: str | None = Non
     print_results(console, results, selection, metric)
     console.print(f"Wrote results.csv and runs.csv in {workdir}")
     return results
+
+
+def _prepare(config: Config) -> Plan:
+    search_spaces(config)  # a misspelt name should not wait for a large table to load
+    return make_plan(config, load_dataset(config.data))
 
 
 def _console() -> Console:

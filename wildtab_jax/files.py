@@ -1,11 +1,19 @@
-"""Writes that a crash cannot leave half done."""
+"""Writes that a crash cannot leave half done, and the user's cache."""
 
 import contextlib
+import hashlib
+import json
+import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from wildtab_jax import __version__
 
 _SCRATCH_PREFIX = ".partial-"
 _ABANDONED_SECONDS = 3600
@@ -35,6 +43,27 @@ def remove_abandoned(folder: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
                 remove_folder(scratch)
+
+
+def cache_folder(name: str) -> Path:
+    """A private folder under `WILDTAB_CACHE`, or under the system's place for a user's caches."""
+    root = os.environ.get("WILDTAB_CACHE") or platformdirs.user_cache_path("wildtab_jax")
+    folder = Path(root).expanduser() / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def cached(name: str, identity: object, build: Callable[[Path], None]) -> Path:
+    """A folder that `build` fills once for each JSON `identity`, however many jobs ask at once."""
+    digest = hashlib.sha256(json.dumps([__version__, identity]).encode()).hexdigest()
+    folder = cache_folder("data") / f"{name}-{digest[:16]}"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            remove_abandoned(folder.parent)
+            with atomic(folder) as scratch:
+                scratch.mkdir()
+                build(scratch)
+    return folder
 
 
 def _scratch_beside(path: Path) -> Path:

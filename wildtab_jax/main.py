@@ -11,13 +11,17 @@ from pathlib import Path
 from wildtab_jax import __version__
 from wildtab_jax.config import load_config
 from wildtab_jax.errors import UserError
+from wildtab_jax.files import cache_folder
 
 _OVERRIDE = "--config."
+_COMMANDS = ("plan", "report")
 _CACHE_BYTES = 2**30
 _EXAMPLES = """\
 examples:
   wildtab --config=configs/flights.py
   wildtab --config=configs/flights.py --config.objectives=erm,irm --config.search.draws=5
+  wildtab plan --config=configs/table.py --config.data.path=sales.csv \\
+      --config.data.target=y --config.data.source=site --config.data.time=date
   wildtab report --workdir=runs/flights --selection=worst_out --metric=rmse
 
 --config.FIELD=VALUE overrides a field of the config; docs/configuration.md lists them.
@@ -31,6 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except OSError as error:  # a full disk, or a folder that is not the user's to write in
+        print(f"error: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to resume.", file=sys.stderr)
         return 128 + signal.SIGINT
@@ -48,13 +55,16 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "command",
         nargs="?",
-        choices=["report"],
-        help="without one, trains what the workdir is missing and then reports",
+        choices=_COMMANDS,
+        help="plan shows the columns, splits and runs, and trains nothing; report shows the "
+        "results so far; with neither, trains what the workdir is missing and then reports",
     )
     parser.add_argument("--config", metavar="FILE", help="such as configs/flights.py")
-    parser.add_argument("--workdir", metavar="DIR", help="default: runs/<name of the config>")
+    parser.add_argument(
+        "--workdir", metavar="DIR", help="default: runs/<name of the config or table>"
+    )
     parser.add_argument("--selection", metavar="RULE", help="for report: as config field selection")
-    parser.add_argument("--metric", metavar="NAME", help="for report: mae, rmse or mape")
+    parser.add_argument("--metric", metavar="NAME", help="for report: mae, rmse, mape or accuracy")
     parser.add_argument("--version", action="version", version=__version__)
     return parser
 
@@ -62,14 +72,18 @@ def _parser() -> argparse.ArgumentParser:
 def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Separates `--config.FIELD=VALUE` and `--config.FIELD VALUE` from the other flags."""
     flags, overrides = [], {}
-    words = iter(argv)
-    for word in words:
+    words = list(argv)
+    while words:
+        word = words.pop(0)
         if not word.startswith(_OVERRIDE):
             flags.append(word)
             continue
         field, equals, value = word.removeprefix(_OVERRIDE).partition("=")
-        if not equals and (value := next(words, "--")).startswith("--"):
-            raise UserError(f"{word} needs a value, as in {word}=VALUE.")
+        if not equals:
+            has_value = words and not words[0].startswith("--") and words[0] not in _COMMANDS
+            if not has_value and field != "data.time_from_row_order":
+                raise UserError(f"{word} needs a value, as in {word}=VALUE.")
+            value = words.pop(0) if has_value else "true"
         overrides[field] = value
     return flags, overrides
 
@@ -95,18 +109,19 @@ def _dispatch(args: argparse.Namespace, overrides: dict[str, str]) -> None:
     _cache_compilations()
     from wildtab_jax import api
 
-    api.run(config, workdir or Path("runs", name))
+    if args.command == "plan":
+        api.plan(config)
+    else:
+        api.run(config, workdir or Path("runs", name))
 
 
 def _cache_compilations() -> None:
     """Keeps compiled programs in a private folder, unless the user has given JAX one."""
     import jax
-    import platformdirs
 
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = platformdirs.user_cache_path("wildtab_jax") / "compiled"
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder = cache_folder("compiled")
         except OSError:
             return  # only start-up time is lost
         jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -59,6 +59,10 @@ class Plan:
     def steps(self) -> int:
         return self.evaluations[-1]
 
+    @property
+    def inputs(self) -> int:
+        return self.dataset.splits["train"].inputs.shape[1]
+
     def exact_program(self, run: Run) -> Program:
         """The program at the run's true shape."""
         outputs = len(self.dataset.classes) or 1
@@ -95,8 +99,7 @@ class Plan:
         return batches
 
     def _model_flops(self, program: Program) -> int:
-        inputs = self.dataset.splits["train"].inputs.shape[1]
-        return 6 * program.batch_size * program.model.multiplications(inputs)
+        return 6 * program.batch_size * program.model.multiplications(self.inputs)
 
 
 def search_spaces(config: Config) -> tuple[Space, dict[str, Space]]:

@@ -1,6 +1,16 @@
 """Settings: their defaults and checks, and how config files and flags change them."""
 
-from wildtab_jax.config.files import default_config, load_config
+from wildtab_jax.config.files import default_config, load_config, paper_config
 from wildtab_jax.config.schema import Config, Data, Model, Search, Train, freeze
 
-__all__ = ["Config", "Data", "Model", "Search", "Train", "default_config", "freeze", "load_config"]
+__all__ = [
+    "Config",
+    "Data",
+    "Model",
+    "Search",
+    "Train",
+    "default_config",
+    "freeze",
+    "load_config",
+    "paper_config",
+]

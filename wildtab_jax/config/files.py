@@ -1,6 +1,7 @@
 """Config files, and the flags that override them."""
 
 import dataclasses
+import re
 import runpy
 import traceback
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from wildtab_jax.config.schema import Config, freeze
-from wildtab_jax.errors import UserError, listing
+from wildtab_jax.errors import UserError, listing, unknown
 
 
 def default_config() -> ConfigDict:
@@ -19,6 +20,18 @@ def default_config() -> ConfigDict:
     # `freeze` checks the types, with better messages.
     config = ConfigDict(dataclasses.asdict(Config()), type_safe=False).lock()
     config.search.space.unlock()
+    return config
+
+
+def paper_config(variant: str | None) -> ConfigDict:
+    """The defaults with the paper's 100 epochs, or in the variant "quick" a short trial."""
+    if variant not in (None, "quick"):
+        raise unknown("config variant", variant, ["quick"])
+    config = default_config()
+    if variant == "quick":
+        config.train.steps = 2000
+    else:
+        config.train.epochs = config.train.evaluations = 100
     return config
 
 
@@ -38,7 +51,17 @@ def load_config(reference: str, overrides: Mapping[str, Any]) -> tuple[str, Conf
             if not isinstance(group, dict):
                 raise UserError(f"Unknown config field {dotted!r}: {group_name} has no fields.")
         group[name] = value
-    return "_".join([path.stem, *variants]), freeze(settings)
+    config = freeze(settings)
+    name = _table_name(config.data.path) if path.stem == "table" and config.data.path else path.stem
+    return "_".join([name, *variants]), config
+
+
+def _table_name(path: str) -> str:
+    """sales for sales.csv.gz, for the folder sales, and for sales/*.csv."""
+    named = Path(path).expanduser().resolve()
+    while not named.exists() and re.search(r"[*?[]", named.name):
+        named = named.parent
+    return re.sub(r"(\.[A-Za-z]\w{1,6}){1,2}$", "", named.name) or "table"
 
 
 def _find(file: str) -> Path:

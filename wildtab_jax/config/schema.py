@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from wildtab_jax.config import values
+from wildtab_jax.config.combinations import check_combinations
 from wildtab_jax.config.values import Parser, one_of, optional, text, whole
 from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.records import RULES
+from wildtab_jax.records import METRICS, RULES
 
 _PAPER_OBJECTIVES = "erm coral dann eqrm group_dro ib_erm ib_irm irm mmd vrex"
 
@@ -18,12 +19,31 @@ def _setting(default: Any, parse: Parser) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Data:
+    name: str | None = _setting(None, optional(one_of("vpower_r", "vpower_s", "weather")))
     path: str | None = _setting(None, optional(text))
+    task: str = _setting("regression", one_of(*METRICS))
+    # The columns
     target: str | None = _setting(None, optional(text))
     source: str | None = _setting(None, optional(text))
+    source_bins: int | tuple[float, ...] = _setting((), values.bins)
     time: str | None = _setting(None, optional(text))
+    time_from_row_order: bool = _setting(False, values.boolean)
     drop: tuple[str, ...] = _setting((), values.names)
+    categorical: tuple[str, ...] = _setting((), values.names)
+    # How the file is written
+    date_format: str | None = _setting(None, optional(text))
+    decimal: str | None = _setting(None, optional(one_of("point", "comma")))
+    encoding: str = _setting("utf-8-sig", values.encoding)
+    sheet: str | None = _setting(None, optional(text))
+    # The split
+    valid_sources: tuple[str, ...] = _setting((), values.names)
+    test_sources: tuple[str, ...] = _setting((), values.names)
+    valid_from: str | None = _setting(None, optional(str))
+    test_from: str | None = _setting(None, optional(str))
+    split_column: str | None = _setting(None, optional(text))
     split_seed: int = _setting(0, whole(0, 2**32 - 1))
+    valid_share: float = _setting(0.05, values.share)
+    train_fraction: float = _setting(1.0, values.share)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +82,9 @@ class Config:
 
 def freeze(settings: Mapping[str, Any]) -> Config:
     """Checks nested settings, and fills in the defaults of those that are absent."""
-    return _freeze(Config, settings, prefix="")
+    config = _freeze(Config, settings, prefix="")
+    check_combinations(config)
+    return config
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

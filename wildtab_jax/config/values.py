@@ -4,6 +4,7 @@ Each takes a value from a config file or the text of a flag, and returns it in i
 form. For anything else it raises `ValueError` with a phrase that says what it wants.
 """
 
+import csv
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -42,6 +43,27 @@ def whole(least: int, greatest: int) -> Parser:
     return parse
 
 
+def share(value: Any) -> float:
+    if not 0 < number(value) <= 1:
+        raise ValueError("above 0 and at most 1")
+    return number(value)
+
+
+def boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "1", "false", "no", "0"):
+        raise ValueError("true or false")
+    return word in ("true", "yes", "1")
+
+
+def encoding(value: Any) -> str:
+    try:
+        "".encode(text(value))
+    except LookupError:
+        raise ValueError("an encoding, such as utf-8, cp1252 or utf-16") from None
+    return text(value)
+
+
 def one_of(*choices: str) -> Parser:
     def parse(value: Any) -> str:
         name = str(value).strip().lower()
@@ -56,10 +78,12 @@ def items(value: Any) -> tuple:
     """A list, from `a,b`, `a, b`, `[a,b]`, `('a', 'b')` or `()`."""
     if isinstance(value, list | tuple):
         return tuple(value)
-    typed = str(value).strip()
+    typed = " ".join(str(value).split())
     if typed[:1] + typed[-1:] in ("()", "[]"):
         typed = typed[1:-1]
-    return tuple(filter(None, (item.strip().strip("'\"") for item in typed.split(","))))
+    # Double quotes keep a comma within a name.
+    (cells,) = csv.reader([typed], skipinitialspace=True)
+    return tuple(filter(None, (cell.strip().strip("'") for cell in cells)))
 
 
 def names(value: Any) -> tuple[str, ...]:
@@ -71,6 +95,16 @@ def identifiers(value: Any) -> tuple[str, ...]:
     if not names(value):
         raise ValueError("a list of at least one name")
     return names([name.lower().replace("-", "_") for name in names(value)])
+
+
+def bins(value: Any) -> int | tuple[float, ...]:
+    """A lone whole number is a count. Anything else, such as `5.0` or `5,`, lists edges."""
+    if str(value).strip().isdigit():
+        return whole(2, 1000)(value)
+    edges = tuple(number(item) for item in items(value))
+    if list(edges) != sorted(set(edges)):
+        raise ValueError("a count, or edges in rising order")
+    return edges
 
 
 def pin_or_range(value: Any) -> tuple[float, ...]:

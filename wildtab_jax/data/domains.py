@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.data.times import show_time
 from wildtab_jax.records import SPLITS
 
 MIN_DOMAIN_ROWS = 30
@@ -28,18 +29,21 @@ def assign_domains(
     else:
         labels = {name: sources[rows[name]] for name in SPLITS}
 
+    # A tiny training split must still make the two domains that most objectives need.
+    least = dict.fromkeys(SPLITS, MIN_DOMAIN_ROWS)
+    least["train"] = min(MIN_DOMAIN_ROWS, len(labels["train"]) // 3)
     notes = []
-    if times is not None and len(pool(labels["train"]).categories) < 2:
+    if times is not None and len(pool(labels["train"], least["train"]).categories) < 2:
         notes.append("With fewer than two usable training sources, domains are blocks of time.")
         for name in ("train", "valid_in", "test_in"):
             labels[name] = _time_blocks(times[rows[name]], like=times[rows["train"]])
     if times is not None and sources is None:
         for name in ("valid_out", "test_out"):
             labels[name] = _time_blocks(times[rows[name]], like=times[rows[name]])
-    return Domains({name: pool(labels[name]) for name in SPLITS}, notes)
+    return Domains({name: pool(labels[name], least[name]) for name in SPLITS}, notes)
 
 
-def pool(labels: pd.Categorical) -> pd.Categorical:
+def pool(labels: pd.Categorical, least: int = MIN_DOMAIN_ROWS) -> pd.Categorical:
     """Merges small domains, smallest first, until each has enough rows.
 
     Domains count equally in a batch and in a validation score, so a small one would have far
@@ -47,7 +51,7 @@ def pool(labels: pd.Categorical) -> pd.Categorical:
     """
     sizes = labels.value_counts().to_numpy()
     present = [int(label) for label in np.argsort(sizes, kind="stable") if sizes[label]]
-    enough = max(MIN_DOMAIN_ROWS, len(labels) / len(present) / 10, len(labels) / _MAX_DOMAINS)
+    enough = max(least, len(labels) / len(present) / 10, len(labels) / _MAX_DOMAINS)
     pools: list[list[int]] = []
     rows_in_last = enough
     for label in present:
@@ -75,7 +79,7 @@ def _pool_name(members: list[str]) -> str:
 def _time_blocks(times: np.ndarray, like: np.ndarray) -> pd.Categorical:
     """Labels `times` with blocks that hold about equal shares of `like`."""
     starts = np.unique(np.sort(like)[len(like) * np.arange(_TIME_BLOCKS) // _TIME_BLOCKS])
-    names = [f"from {start}" for start in pd.Index(starts).astype(str)]
+    names = [f"from {show_time(start)}" for start in starts]
     return pd.Categorical.from_codes(
         np.searchsorted(starts[1:], times, side="right"), pd.Index(names)
     )

@@ -1,17 +1,27 @@
 """From a table's columns to a model's inputs. Everything here is fitted on training rows alone."""
 
 import dataclasses
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.data.labels import label_key
+from wildtab_jax.data.numbers import is_blank, to_numbers
+from wildtab_jax.data.times import looks_like_dates
+
 # Loggers and exports write these where they have no reading.
-_SENTINELS = np.outer([-1, 1], [99, 99.9, 999, 999.9, 9999, 9999.9, 99999, 999999, 9999999]).ravel()
-_TAIL_SHARE = 0.01
+_NINES = [99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999]
+_SENTINELS = np.array([*_NINES, *np.negative(_NINES), -32768, 32767, 65535, -(2**31), 2**31, 1e20])
+_FAR = 3  # times the spread of the other values
 _LINEAR_RANGE = 6.0  # standard deviations
 _MIN_LEVEL_ROWS = 5
 _MAX_LEVELS = 64
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|index|key|no|nr)\W*$|^(unnamed|column \d|__index))|[a-z](Id|ID)$"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +36,7 @@ class Number:
     column: str
     mean: float
     scale: float
-    sentinels: tuple[float, ...]
+    sentinels: Sequence[float]
     flags_missing: bool
 
     @property
@@ -34,13 +44,15 @@ class Number:
         return 1 + self.flags_missing
 
     def encode(self, values: pd.Series) -> np.ndarray:
-        numbers = values.to_numpy(np.float64, na_value=np.nan)
-        missing = ~np.isfinite(numbers) | _is_among(numbers, self.sentinels)
-        scores = np.where(missing, 0, (numbers - self.mean) / self.scale)
+        numbers = to_numbers(values)
+        missing = ~np.isfinite(numbers) | is_among(numbers, self.sentinels)
+        scores = (numbers - self.mean) / self.scale
+        scores[missing] = 0
         # Beyond the linear range values keep their order, but grow only as a logarithm.
-        clipped = np.clip(scores, -_LINEAR_RANGE, _LINEAR_RANGE)
-        scores = clipped + np.sign(scores) * np.log1p(np.abs(scores - clipped))
-        return np.column_stack([scores, missing][: self.width])
+        far = np.abs(scores) > _LINEAR_RANGE
+        excess = np.abs(scores[far]) - _LINEAR_RANGE
+        scores[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scores[far])
+        return np.column_stack([scores, missing]) if self.flags_missing else scores[:, None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +60,8 @@ class Category:
     """One input for each common level, centred so that a rare or unseen level is the average."""
 
     column: str
-    levels: tuple[str, ...]
-    shares: tuple[float, ...]
+    levels: Sequence[str]
+    shares: Sequence[float]
 
     @property
     def width(self) -> int:
@@ -57,7 +69,7 @@ class Category:
 
     def encode(self, values: pd.Series) -> np.ndarray:
         table = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
-        return table.astype(np.float32)[pd.Index(self.levels).get_indexer(_labels(values))]
+        return table.astype(np.float32)[pd.Index(self.levels).get_indexer(_levels(values))]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,66 +79,95 @@ class Ignored:
 
 
 Encoding = Number | Category
+_KINDS = {"number": Number, "category": Category, "ignored": Ignored}
 
 
-def fit_column(values: pd.Series) -> Encoding | Ignored:
+def to_json(fitted: Encoding | Ignored) -> dict[str, Any]:
+    return {"kind": type(fitted).__name__.lower(), **dataclasses.asdict(fitted)}
+
+
+def from_json(fields: Mapping[str, Any]) -> Encoding | Ignored:
+    return _KINDS[fields["kind"]](**{name: fields[name] for name in fields if name != "kind"})
+
+
+def fit_column(values: pd.Series, categorical: bool = False) -> Encoding | Ignored:
     """Chooses a column's encoding from its training rows."""
     name = str(values.name)
-    if values.isna().all():
-        return Ignored(name, "empty in training")
-    if values.nunique(dropna=False) == 1:
-        return Ignored(name, "constant in training")
-    if pd.api.types.is_datetime64_any_dtype(values):
+    if not categorical and _holds_numbers(values):
+        numbers = to_numbers(values)
+        return (
+            Ignored(name, "an id or row number")
+            if _is_id(name, numbers)
+            else fit_number(name, numbers)
+        )
+    if not categorical and looks_like_dates(values):
         return Ignored(name, "dates")
-    if pd.api.types.is_numeric_dtype(values):
-        return _fit_number(name, values.to_numpy(np.float64, na_value=np.nan))
-    return _fit_category(name, values)
-
-
-def encode(encodings: Sequence[Encoding], table: pd.DataFrame) -> np.ndarray:
-    """`[row, input]`, worked out in float64 and stored in float32."""
-    edges = np.cumsum([0] + [encoding.width for encoding in encodings])
-    inputs = np.empty((len(table), edges[-1]), np.float32)
-    for encoding, start in zip(encodings, edges, strict=False):
-        inputs[:, start : start + encoding.width] = encoding.encode(table[encoding.column])
-    return inputs
-
-
-def _fit_number(name: str, numbers: np.ndarray) -> Number | Ignored:
-    finite = numbers[np.isfinite(numbers)]
-    if not len(finite):
-        return Ignored(name, "empty in training")
-    ordinary = finite[~_is_among(finite, _SENTINELS)]
-    sentinels: tuple[float, ...] = ()
-    if len(ordinary) and (reach := np.ptp(ordinary)):
-        far = (ordinary.min() - 3 * reach > _SENTINELS) | (ordinary.max() + 3 * reach < _SENTINELS)
-        sentinels = tuple(_SENTINELS[far].tolist())
-    known = finite[~_is_among(finite, sentinels)]
-
-    # The moments ignore how far the outermost values lie, unless they are all that varies.
-    ends = (
-        np.quantile(known, _TAIL_SHARE, method="higher"),
-        np.quantile(known, 1 - _TAIL_SHARE, method="lower"),
-    )
-    body = np.clip(known, *ends) if ends[0] < ends[1] else known
-    scale = float(body.std()) if np.ptp(body) else 1.0
-    return Number(name, float(body.mean()), scale, sentinels, len(known) < len(numbers))
-
-
-def _fit_category(name: str, values: pd.Series) -> Category | Ignored:
-    counts = _labels(values).value_counts().sort_index()
+    counts = pd.Series(_levels(values)).value_counts().sort_index()
+    if len(counts) == 1:
+        return Ignored(name, "constant in training" if counts.index[0] else "empty in training")
     common = counts[counts >= _MIN_LEVEL_ROWS].nlargest(_MAX_LEVELS).sort_index()
-    if not any(common.index):
-        return Ignored(name, "an id or free text")
+    if len(common) < 2:
+        return Ignored(name, "an id or free text, with too few repeated values")
     return Category(name, tuple(common.index), tuple((common / common.sum()).tolist()))
 
 
-def _labels(values: pd.Series) -> pd.Series:
-    """A missing value is a level of its own."""
-    return values.astype(str).fillna("")
+def fit_number(name: str, numbers: np.ndarray) -> Number | Ignored:
+    finite = numbers[np.isfinite(numbers)]
+    if not len(finite):
+        return Ignored(name, "empty in training")
+    if len(finite) == len(numbers) and not np.ptp(finite):
+        return Ignored(name, "constant in training")
+    sentinels = find_sentinels(finite)
+    known = finite[~is_among(finite, sentinels)]
+    return Number(name, *moments(known), sentinels, flags_missing=len(known) < len(numbers))
 
 
-def _is_among(numbers: np.ndarray, codes: Sequence[float] | np.ndarray) -> np.ndarray:
+def find_sentinels(numbers: np.ndarray) -> tuple[float, ...]:
+    """The codes for "missing" that no real value of these finite numbers comes near."""
+    ordinary = numbers[~is_among(numbers, _SENTINELS)]
+    reach = _FAR * np.ptp(ordinary) if len(ordinary) else 0
+    if not reach:
+        return ()
+    outside = np.maximum(ordinary.min() - _SENTINELS, _SENTINELS - ordinary.max())
+    return tuple(_SENTINELS[outside > reach].tolist())
+
+
+def is_among(numbers: np.ndarray, codes: Sequence[float] | np.ndarray) -> np.ndarray:
+    among = np.abs(numbers) >= _NINES[0]  # spares most values the search
     # In single precision, so that 999.9 matches however it was stored.
     with np.errstate(over="ignore"):
-        return np.isin(numbers.astype(np.float32), np.asarray(codes, np.float32))
+        among[among] = np.isin(numbers[among].astype(np.float32), np.asarray(codes, np.float32))
+    return among
+
+
+def moments(numbers: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation, once any wild outliers have been drawn in."""
+    low, high = np.quantile(numbers, [0.05, 0.95])
+    if high > low:
+        numbers = np.clip(numbers, low - _FAR * (high - low), high + _FAR * (high - low))
+    return float(numbers.mean()), float(numbers.std() if np.ptp(numbers) else 0) or 1.0
+
+
+def _holds_numbers(values: pd.Series) -> bool:
+    """True in spite of a few cells of text, or of one remark that is repeated often."""
+    if pd.api.types.is_numeric_dtype(values):
+        return True
+    filled = values[~is_blank(values)]
+    is_number = ~np.isnan(to_numbers(filled))
+    many_numbers = filled[is_number].nunique() > max(20, filled[~is_number].nunique())
+    return bool(len(filled) and (is_number.mean() >= 0.9 or many_numbers))
+
+
+def _is_id(name: str, numbers: np.ndarray) -> bool:
+    """Whole numbers that never repeat, and either count the rows or are named as an id."""
+    numbers = numbers[np.isfinite(numbers)]
+    steps = np.diff(numbers)
+    if not (_ID_NAME.search(name) or (len(steps) > 0 and steps.min() == 1)):
+        return False
+    return not (numbers % 1).any() and len(np.unique(numbers)) == len(numbers)
+
+
+def _levels(values: pd.Series) -> np.ndarray:
+    """A missing value is a level of its own."""
+    codes, spellings = pd.factorize(values)
+    return np.array([*map(label_key, spellings), ""], object)[codes]

@@ -1,18 +1,21 @@
 """Which rows train, validate and test. Only each row's source and time are consulted."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
-from wildtab_jax.errors import UserError
+from wildtab_jax.data.labels import as_labels, column_key
+from wildtab_jax.data.times import parse_cut, show_time
+from wildtab_jax.errors import UserError, listing, unknown
 from wildtab_jax.records import SPLITS
 
 UNUSED = -1
+TRAIN, VALID_IN, VALID_OUT, TEST_IN, TEST_OUT = range(len(SPLITS))
 MIN_SPLIT_ROWS = 10
 
-_TRAIN, _VALID, _TEST = range(3)
+# Sources and time are each cut into three blocks, which become train, valid_out and test_out.
 _SHARES = np.array([0.6, 0.2, 0.2])
 _IN_DOMAIN_SHARE = 0.1
 # The training block also feeds the two in-domain splits.
@@ -20,72 +23,137 @@ _MIN_BLOCK_ROWS = np.array([5, 1, 1]) * MIN_SPLIT_ROWS
 _SHUFFLES = 200
 # A grouping of the sources will do if its shares are off by this factor more than the best one's.
 _SLACK = 1.25
+_SPLIT_NAMES = {
+    **{name: index for index, name in enumerate(SPLITS)},
+    "training": TRAIN,
+    **dict.fromkeys(["valid", "validation", "val", "dev"], VALID_OUT),
+    **dict.fromkeys(["test", "testing"], TEST_OUT),
+}
 
 
-class Assignment(NamedTuple):
-    splits: np.ndarray  # [row], an index into SPLITS, or UNUSED
-    notes: list[str]
-
-
-def assign_splits(
-    sources: pd.Categorical | None, times: np.ndarray | None, settings: Data
-) -> Assignment:
-    """Trains on some sources early, validates on others later, and tests on others later still."""
-    if sources is None and times is None:
-        raise UserError("Set data.source, data.time or both: they define the shift to test on.")
+def generator(settings: Data, purpose: int) -> np.random.RandomState:
     # This generator's stream, unlike default_rng's, is frozen across NumPy versions.
-    random = np.random.RandomState(settings.split_seed)
-    blocks = np.ones((3, len(sources if times is None else times)), bool)  # [block, row]
-    notes = []
-    if times is not None:
-        valid_from, test_from = _cut_times(times, settings)
-        blocks &= [
-            times < valid_from,
-            (valid_from <= times) & (times < test_from),
-            test_from <= times,
-        ]
-    if sources is not None:
-        counts = np.stack([sources[block].value_counts().to_numpy() for block in blocks])
-        groups = _group_sources(counts, random, may_share=times is not None)
-        if groups is None:
-            raise UserError(_too_few_sources(sources, settings))
-        if (groups[_VALID] & groups[_TEST]).any():
-            notes.append("valid_out and test_out share their sources, and differ only in time.")
-        blocks &= groups[:, sources.codes]
-
-    for block, name, least in zip(
-        blocks, ("train", "valid_out", "test_out"), _MIN_BLOCK_ROWS, strict=True
-    ):
-        if block.sum() < least:
-            raise UserError(
-                f"The {name} split would have {block.sum()} rows, and needs {least}. "
-                "Give it more sources or a longer period, or use a larger table."
-            )
-    splits = np.select(
-        list(blocks), [SPLITS.index(s) for s in ("train", "valid_out", "test_out")], UNUSED
-    )
-    return Assignment(hold_out_in_domain(splits.astype(np.int8), random), notes)
+    return np.random.RandomState([settings.split_seed, purpose])
 
 
-def hold_out_in_domain(splits: np.ndarray, random: np.random.RandomState) -> np.ndarray:
-    """Moves a random tenth of the training rows to each of valid_in and test_in."""
-    splits = splits.copy()
-    rows = random.permutation(np.flatnonzero(splits == SPLITS.index("train")))
-    size = max(MIN_SPLIT_ROWS, round(_IN_DOMAIN_SHARE * len(rows)))
-    splits[rows[:size]] = SPLITS.index("valid_in")
-    splits[rows[size : 2 * size]] = SPLITS.index("test_in")
-    return splits
-
-
-def _cut_times(times: np.ndarray, settings: Data) -> np.ndarray:
-    """Where the later two periods start. Cuts fall between times, so ties stay together."""
+def time_blocks(times: np.ndarray, settings: Data) -> np.ndarray:
+    """`[block, row]` membership. Cuts fall between distinct times, so ties stay together."""
     distinct, counts = np.unique(times, return_counts=True)
     if len(distinct) < 3:
         raise UserError(
-            f"data.time {settings.time!r} has only {len(distinct)} distinct values, and three "
-            "periods need three. Use a finer time, or leave it out and split by source alone."
+            f"data.time {settings.time!r} has {len(distinct)} distinct values, too few for three "
+            "periods. Use a finer time, or leave it out and split by source alone."
         )
-    return distinct[_cut(counts, _SHARES)]
+
+    def typed(field: str, text: str | None) -> int | None:
+        if text is None:
+            return None
+        cut = int(np.searchsorted(distinct, parse_cut(field, text, times, settings.date_format)))
+        room = (
+            range(1, len(distinct) - 1) if field == "data.valid_from" else range(2, len(distinct))
+        )
+        if cut not in room:
+            raise UserError(
+                f"{field} {text!r} leaves a period empty: the table runs from "
+                f"{show_time(distinct[0])} to {show_time(distinct[-1])}."
+            )
+        return cut
+
+    valid, test = (
+        typed("data.valid_from", settings.valid_from),
+        typed("data.test_from", settings.test_from),
+    )
+    if valid is None:
+        valid = _cut(counts[:test], _SHARES if test is None else _SHARES[:2])[0]
+    if test is None:
+        test = valid + _cut(counts[valid:], _SHARES[1:])[0]
+    if valid >= test:
+        raise UserError(
+            "valid_out would be empty: no row lies from data.valid_from up to data.test_from."
+        )
+    return np.digitize(np.searchsorted(distinct, times), [valid, test]) == np.arange(3)[:, None]
+
+
+def source_blocks(
+    sources: pd.Categorical, periods: np.ndarray, named: Sequence[list[int]], settings: Data
+) -> np.ndarray:
+    """`[block, source]` membership.
+
+    Args:
+        periods: `[block, row]`, the rows that each block's period allows.
+        named: The sources that the user put in the validation block, and in the test block.
+    """
+    counts = np.stack([sources[period].value_counts().to_numpy() for period in periods])
+    fixed = np.zeros(counts.shape, np.bool_)
+    fixed[1, named[0]] = fixed[2, named[1]] = True
+    has_time = not periods.all()
+    if (shared := fixed[1] & fixed[2]).any() and not has_time:
+        raise UserError(
+            f"{listing(sources.categories[shared])} cannot be in both data.valid_sources and "
+            "data.test_sources unless data.time tells those splits apart."
+        )
+    open_blocks = [block for block in range(3) if not fixed[block].any()]
+    if open_blocks == [0]:
+        fixed[0] = ~fixed.any(axis=0)
+        return fixed
+
+    random = generator(settings, purpose=0)
+    groups = _shuffle_into([[block] for block in open_blocks], fixed, counts, random)
+    if groups is None and has_time:  # valid_out and test_out will differ in time alone
+        fixed[1:] = fixed.any(axis=0)
+        groups = _shuffle_into([[0]] if fixed.any() else [[0], [1, 2]], fixed, counts, random)
+    if groups is None:
+        raise UserError(
+            f"The sources in {settings.source!r}, {listing(sources.categories, 5)}, cannot be "
+            f"divided so that train has {_MIN_BLOCK_ROWS[0]} rows, and valid_out and test_out "
+            f"{MIN_SPLIT_ROWS} each from other sources.\n"
+            "Use more rows or sources, or split by time alone: set data.time and no data.source."
+        )
+    return groups
+
+
+def from_blocks(blocks: np.ndarray) -> np.ndarray:
+    """Each row's index into SPLITS, or UNUSED, from `[block, row]` membership."""
+    return np.select(list(blocks), [TRAIN, VALID_OUT, TEST_OUT], UNUSED)
+
+
+def from_column(values: pd.Series) -> np.ndarray:
+    """The same, from a column that names each row's split. A blank cell leaves its row unused."""
+    labels = as_labels(values)
+    keys = [column_key(name).replace("-", "_") for name in labels.categories]
+    for key, name in zip(keys, labels.categories, strict=True):
+        if key not in _SPLIT_NAMES:
+            raise unknown(f"split in column {values.name!r}:", name, SPLITS)
+    return np.array([_SPLIT_NAMES[key] for key in keys] + [UNUSED])[labels.codes]
+
+
+def hold_out_in_domain(splits: np.ndarray, settings: Data) -> np.ndarray:
+    """Moves a random tenth of the training rows to each in-domain split that has none."""
+    splits = splits.copy()
+    rows = generator(settings, purpose=1).permutation(np.flatnonzero(splits == TRAIN))
+    size = max(MIN_SPLIT_ROWS, round(_IN_DOMAIN_SHARE * len(rows)))
+    for position, split in enumerate((VALID_IN, TEST_IN)):
+        if split not in splits:
+            splits[rows[position * size :][:size]] = split
+    return splits
+
+
+def thin_training(splits: np.ndarray, settings: Data) -> np.ndarray:
+    """Keeps `data.train_fraction` of the training rows. A larger share contains a smaller one."""
+    splits = splits.copy()
+    rows = generator(settings, purpose=2).permutation(np.flatnonzero(splits == TRAIN))
+    splits[rows[round(settings.train_fraction * len(rows)) :]] = UNUSED
+    return splits
+
+
+def check_sizes(splits: np.ndarray) -> None:
+    for index, name in enumerate(SPLITS):
+        if (rows := int((splits == index).sum())) < MIN_SPLIT_ROWS:
+            raise UserError(
+                f"The {name} split would have {rows} rows, and needs {MIN_SPLIT_ROWS}: too few "
+                "rows come from its sources in its period.\n"
+                "Give it more sources or a longer period, or use a larger table."
+            )
 
 
 def _cut(sizes: np.ndarray, shares: np.ndarray) -> list[int]:
@@ -98,37 +166,24 @@ def _cut(sizes: np.ndarray, shares: np.ndarray) -> list[int]:
     return cuts[1:]
 
 
-def _group_sources(
-    counts: np.ndarray, random: np.random.RandomState, may_share: bool
+def _shuffle_into(
+    layout: list[list[int]], fixed: np.ndarray, counts: np.ndarray, random: np.random.RandomState
 ) -> np.ndarray | None:
-    """`[block, source]` membership, from each source's `[block, source]` rows in that period."""
-    layouts = [[[_TRAIN], [_VALID], [_TEST]]] + may_share * [[[_TRAIN], [_VALID, _TEST]]]
-    for layout in layouts:
-        if counts.shape[1] < len(layout):
-            continue
-        shares = np.array([_SHARES[blocks].sum() for blocks in layout])
-        candidates = []
-        for _ in range(_SHUFFLES):
-            order = random.permutation(counts.shape[1])
-            groups = np.zeros(counts.shape, bool)
-            parts = np.split(order, _cut(counts.sum(axis=0)[order], shares))
-            for blocks, members in zip(layout, parts, strict=True):
-                groups[np.ix_(blocks, members)] = True
-            rows = (counts * groups).sum(axis=1)
-            if (rows >= _MIN_BLOCK_ROWS).all():
-                ratios = rows / counts.sum(axis=1) / _SHARES
-                candidates.append((np.maximum(ratios, 1 / ratios).max(), groups))
-        if candidates:
-            # Taking the first that will do, not the best, leaves the choice to the seed.
-            best = min(error for error, _ in candidates)
-            return next(groups for error, groups in candidates if error <= best * _SLACK)
-    return None
-
-
-def _too_few_sources(sources: pd.Categorical, settings: Data) -> str:
-    return (
-        f"The {len(sources.categories):,} sources in {settings.source!r} cannot be divided so "
-        f"that train has {_MIN_BLOCK_ROWS[_TRAIN]} rows, and valid_out and test_out "
-        f"{MIN_SPLIT_ROWS} each, from other sources.\n"
-        "Use a larger table, or split by time alone: set data.time and leave out data.source."
-    )
+    """Deals the free sources into groups, each serving the blocks listed for it in `layout`."""
+    free = np.flatnonzero(~fixed.any(axis=0))
+    if len(free) < len(layout):
+        return None
+    shares = np.array([_SHARES[blocks].sum() for blocks in layout])
+    candidates = []
+    for _ in range(_SHUFFLES):
+        order, groups = random.permutation(free), fixed.copy()
+        parts = np.split(order, _cut(counts.sum(axis=0)[order], shares))
+        for blocks, members in zip(layout, parts, strict=True):
+            groups[np.array(blocks)[:, None], members] = True
+        rows = (counts * groups).sum(axis=1)
+        if (rows >= _MIN_BLOCK_ROWS).all():
+            ratios = rows / counts.sum(axis=1) / _SHARES
+            candidates.append((np.maximum(ratios, 1 / ratios).max(), groups))
+    # Taking the first that will do, not the best, leaves the choice to the seed.
+    best = min((error for error, _ in candidates), default=0)
+    return next((groups for error, groups in candidates if error <= best * _SLACK), None)

@@ -98,5 +98,7 @@ def load_results(workdir: Path) -> Results:
 
 def write_tables(results: Results, workdir: Path, rule: str) -> None:
     for name, table in (("results.csv", results.summary()), ("runs.csv", results.runs(rule))):
+        if caveat := results.study.data["caveat"]:
+            table["note"] = caveat
         with atomic(workdir / name) as path:
             table.to_csv(path, index=False)

@@ -1,6 +1,7 @@
 """The results as a table for the terminal."""
 
 import math
+from collections.abc import Container, Iterable
 
 import pandas as pd
 from rich import box
@@ -12,16 +13,21 @@ from wildtab_jax.report.results import Results
 _SHOWN_SPLITS = ("valid_out", "test_in", "test_out")
 
 
+def plain_table(columns: Iterable[str], numeric: Container[str] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in columns:
+        table.add_column(name, justify="right" if name in numeric else "left", overflow="fold")
+    return table
+
+
 def print_results(console: Console, results: Results, rule: str, metric: str) -> None:
     summary = results.summary().query("selection == @rule and metric == @metric")
     cells = summary.set_index(["model", "objective", "split"])
     digits = _decimals(summary["mean"])
     draws, seeds = results.budget
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("objective", overflow="fold")
-    for name in (*_SHOWN_SPLITS, "gap", "runs", "diverged"):
-        table.add_column(name, justify="right", overflow="fold")
+    numeric = (*_SHOWN_SPLITS, "gap", "runs", "diverged")
+    table = plain_table(["objective", *numeric], numeric)
     notes = list(results.study.notes)
     for (model, objective), records in results.contenders().items():
         row = {split: cells.loc[model, objective, split] for split in _SHOWN_SPLITS}

@@ -7,6 +7,7 @@ import pandas as pd
 
 from wildtab_jax import search
 from wildtab_jax.data.dataset import Dataset
+from wildtab_jax.data.encoding import to_json
 from wildtab_jax.files import atomic
 from wildtab_jax.plan import Plan
 from wildtab_jax.records import HELD_OUT_SPLITS
@@ -38,12 +39,15 @@ def describe_study(plan: Plan) -> Study:
             "classes": dataset.classes,
             "target_mean": dataset.target_mean,
             "target_scale": dataset.target_scale,
-            "encodings": [
-                {"kind": type(encoding).__name__.lower(), **dataclasses.asdict(encoding)}
-                for encoding in dataset.encodings
-            ],
-            "domains": {
-                name: split.domains.value_counts().to_dict()
+            "caveat": dataset.caveat,
+            "roles": dataset.roles,
+            "columns": [to_json(each) for each in dataset.columns],
+            "splits": {
+                name: {
+                    "domains": split.domains.value_counts().to_dict(),
+                    "sources": split.sources,
+                    "period": split.period,
+                }
                 for name, split in dataset.splits.items()
             },
         },
@@ -56,6 +60,8 @@ def write_splits(workdir: Path, dataset: Dataset) -> None:
         pd.DataFrame({"row": split.rows, "split": name, "domain": split.domains.astype(str)})
         for name, split in dataset.splits.items()
     )
+    if dataset.caveat:
+        table["note"] = dataset.caveat
     with atomic(workdir / "splits.parquet") as path:
         table.sort_values("row").to_parquet(path, index=False)
 

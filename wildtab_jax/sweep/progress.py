@@ -1,57 +1,17 @@
-"""How long a search will take, and the bar that shows it."""
+"""Progress and time left."""
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-import jax
-import jax.numpy as jnp
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from wildtab_jax.plan import LANES, Batch, Plan
+from wildtab_jax.plan import Batch, Plan
 from wildtab_jax.records import Record, RunId
-from wildtab_jax.sweep.pool import cores
+from wildtab_jax.sweep.cost import duration, estimate_seconds, step_work
 
-# Measured: the share of the matrix-product rate that a whole search reaches, and the work that
-# a core could have done in the time that it takes to compile one program.
-_EFFICIENCY = 0.5
-_COMPILE_FLOPS = 1.5e11
 _LOG_SECONDS = 30
-
-
-def matmul_rate(size: int = 1024, repeats: int = 5) -> float:
-    """FLOPs a second in a large float32 matrix product, at best."""
-    matrix, product = jnp.ones((size, size), jnp.float32), jax.jit(jnp.matmul)
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        product(matrix, matrix).block_until_ready()
-        times.append(time.perf_counter() - start)
-    return 2 * size**3 / min(times)
-
-
-def step_work(plan: Plan, batches: Sequence[Batch]) -> dict[RunId, float]:
-    """The FLOPs in a step of each run, with its share of compiling."""
-    sharing = Counter(batch.program for batch in batches for _ in batch.runs)
-    return {
-        run.id: plan.step_flops(batch.program) * max(1, LANES / len(batch.runs))
-        + _COMPILE_FLOPS / sharing[batch.program] / plan.steps
-        for batch in batches
-        for run in batch.runs
-    }
-
-
-def estimate_seconds(work: Collection[float]) -> float:
-    """For runs with these FLOPs left."""
-    return max(sum(work), cores() * max(work)) / (_EFFICIENCY * matmul_rate())
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.0f} {unit}"
-    return f"{max(seconds, 1):.0f} s"
 
 
 class Tracker:

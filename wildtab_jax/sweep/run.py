@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import jax
 from rich.console import Console
 
 from wildtab_jax.errors import UserError
@@ -17,9 +16,10 @@ from wildtab_jax.records import RunId
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.store.study import check_study, write_study
 from wildtab_jax.sweep.batch import Progress
+from wildtab_jax.sweep.cost import describe_time
 from wildtab_jax.sweep.describe import describe_study, write_splits
-from wildtab_jax.sweep.pool import cores, train_batches
-from wildtab_jax.sweep.progress import Tracker, duration
+from wildtab_jax.sweep.pool import train_batches
+from wildtab_jax.sweep.progress import Tracker
 from wildtab_jax.sweep.tables import Tables
 
 SAVE_SECONDS = 15.0
@@ -35,13 +35,17 @@ def run_sweep(plan: Plan, workdir: Path, console: Console) -> None:
     missing = [run for run in plan.runs if run.id not in finished]
     unsaved: dict[RunId, Progress] = {}
 
+    first_save = True
+
     def save() -> None:
+        nonlocal first_save
         # The workdir is bound to its settings only now, so a false start leaves it free.
         write_study(workdir, study, {run.objective for run in unsaved})
         checkpoints.save([progress.snapshot() for progress in unsaved.values()])
         unsaved.clear()
-        if not (workdir / "splits.parquet").exists():
+        if first_save:  # the same rows may lie elsewhere in the files than they did last time
             write_splits(workdir, plan.dataset)
+            first_save = False
 
     if not missing:
         console.print(f"All {len(plan.runs):,} runs are already in {workdir}.")
@@ -52,11 +56,10 @@ def run_sweep(plan: Plan, workdir: Path, console: Console) -> None:
     batches = plan.batches(missing, started=saved)
     records = finished | {run: snapshot.record for run, snapshot in saved.items()}
     tracker = Tracker(console, plan, batches, records)
-    device = f"{cores()} CPU cores" if jax.default_backend() == "cpu" else jax.devices()[0]
     console.print(
-        f"Training {len(missing):,} of {len(plan.runs):,} runs, {plan.steps:,} steps each, "
-        f"on {device}: about {duration(tracker.estimate)}."
+        f"Training {len(missing):,} of {len(plan.runs):,} runs, {plan.steps:,} steps each."
     )
+    console.print(describe_time(plan, tracker.estimate))
     with _stop_on_signal() as stop, tracker:
         last_save = time.monotonic()
         feed = train_batches(plan, Tables(plan.dataset), batches, saved, stop)

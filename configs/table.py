@@ -1,0 +1,15 @@
+"""Your own table, split by source and time. docs/your-table.md walks through it.
+
+    wildtab --config=configs/table.py --config.data.path=sales.csv \\
+        --config.data.target=y --config.data.source=site --config.data.time=date
+
+Runs take 2,000 steps, or up to 10,000 on a large table: a few minutes on two cores, or up to ten.
+"""
+
+from ml_collections import ConfigDict
+
+from wildtab_jax.config import default_config
+
+
+def get_config() -> ConfigDict:
+    return default_config()

@@ -1,0 +1,290 @@
+"""A file as people save it gives the clean file's result, or a message that names the cause."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import make_config, make_table
+from wildtab_jax.data.labels import as_labels
+from wildtab_jax.data.load import load_dataset
+from wildtab_jax.data.numbers import respell_numbers
+from wildtab_jax.data.reading import limits
+from wildtab_jax.data.times import parse_times
+from wildtab_jax.errors import UserError
+
+TABLE = make_table(rows=600, sites=6).assign(
+    price=lambda table: (1500 * table["a"]).round(2),
+    flag=lambda table: table["b"] > 0,
+    site=lambda table: table["site"].replace({"site 0": "NA", "site 1": "Zürich"}),
+)
+TABLE.loc[::50, "b"] = np.nan
+CLEAN = TABLE.to_csv(index=False)
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+def load(path, **settings):
+    fields = {f"data.{name}": value for name, value in {"path": path, **settings}.items()}
+    return load_dataset(make_config(fields).data)
+
+
+def load_text(folder, text, **settings):
+    (folder / "table.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load(folder / "table.csv", **settings)
+
+
+def respelt(column, spell, **options):
+    return TABLE.assign(**{column: TABLE[column].map(spell, na_action="ignore")}).to_csv(
+        index=False, **options
+    )
+
+
+@pytest.fixture(scope="module")
+def assert_clean(tmp_path_factory):
+    clean = load_text(tmp_path_factory.mktemp("clean"), CLEAN)
+    assert clean.splits["train"].inputs.shape[1] == 9  # a, b and its gaps, price, 3 kinds, 2 flags
+
+    def check(dataset):
+        assert dataset.fingerprint == clean.fingerprint
+        for name, split in clean.splits.items():
+            np.testing.assert_array_equal(dataset.splits[name].rows, split.rows)
+
+    return check
+
+
+def german(number):
+    return f"{number:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+VARIANTS = {
+    "semicolons and decimal commas": TABLE.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": TABLE.to_csv(index=False, decimal=","),
+    "tabs": TABLE.to_csv(index=False, sep="\t"),
+    "bars": TABLE.to_csv(index=False, sep="|"),
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "title": 'sep=,\nSales, by site\n"Two\nlines"\n\nTarget:,y\n' + CLEAN,
+    "blank rows": HEADER + "\n\n" + BODY.replace("\n", "\n,,,,,,,\n  \n", 3) + "\n\n",
+    "units": HEADER + "\n,,m,m/s,,kW,EUR,\n" + BODY,
+    "repeated header": HEADER + "\n" + BODY.replace("\n", f"\n{HEADER}\n", 1),
+    "labelled totals": CLEAN + "Total,,1,2,,3,4,\n",
+    "unlabelled totals": CLEAN + f",,,,,{TABLE['y'].sum():.2f},{TABLE['price'].sum():.2f},\n",
+    "footnote": CLEAN + "\nSource: our own records\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "header case": HEADER.upper() + "\n" + BODY,
+    "column order": TABLE.iloc[:, ::-1].to_csv(index=False),
+    "saved index": TABLE.to_csv(),
+    "label case and spaces": CLEAN.replace("site 2", "Site  2 ", 40).replace("red", "RED.", 9),
+    "decomposed accent": CLEAN.replace("ü", "u\u0308", 30),
+    "yes and no": respelt("flag", {True: "Yes", False: "no"}.get),
+    "words for missing": TABLE.to_csv(index=False, na_rep="#N/A"),
+    "thousands": respelt("price", "{:,.2f}".format),
+    "German thousands": respelt("price", german, sep=";", decimal=","),
+    "spaced thousands": respelt("price", lambda x: f"{x:,.2f}".replace(",", "\u202f")),
+    "accounting": respelt("price", lambda x: f"${x:,.2f}" if x >= 0 else f"(${-x:,.2f})"),
+    "unit in each cell": respelt("y", "{} kW".format),
+    "serial dates": respelt("day", lambda day: (day - pd.Timestamp("1899-12-30")).days),
+    **{
+        spelling: respelt("day", lambda day, spelling=spelling: day.strftime(spelling))
+        for spelling in [
+            *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d%m%Y"),
+            *("%d-%b-%y", "%A, %B %d, %Y", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT%H:%M:%S+00:00"),
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_everyday_variants(tmp_path, assert_clean, variant):
+    assert_clean(load_text(tmp_path, VARIANTS[variant]))
+
+
+@pytest.mark.parametrize(
+    "name", ["t.csv.gz", "t.csv.bz2", "t.tsv.xz", "t.zip", "T.PARQUET", "t.xlsx"]
+)
+def test_formats(tmp_path, assert_clean, name):
+    if name.endswith("PARQUET"):
+        TABLE.astype({"kind": "category"}).to_parquet(tmp_path / name)
+    elif name.endswith("xlsx"):
+        with pd.ExcelWriter(tmp_path / name) as book:
+            pd.DataFrame({"About": ["a cover sheet"]}).to_excel(book, sheet_name="cover")
+            TABLE.to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
+    else:
+        TABLE.to_csv(tmp_path / name, index=False, sep="\t" if "tsv" in name else ",")
+    assert_clean(load(tmp_path / name))
+
+
+def test_a_folder_or_glob_of_unlike_files_reads_in_name_order(tmp_path, assert_clean):
+    folder = tmp_path / "exports [1]"
+    folder.mkdir()
+    TABLE[:200].to_parquet(folder / "part2.parquet", index=False)
+    TABLE[200:400].rename(columns=str.upper).to_excel(folder / "part9.xlsx", index=False)
+    TABLE[400:].iloc[:, ::-1].to_csv(folder / "part10.csv", index=False, sep=";", decimal=",")
+    (folder / "~$part9.xlsx").write_text("a lock file")
+    (folder / "README.txt").write_text("not a table")
+    assert_clean(load(folder))
+    assert_clean(load(tmp_path / "*" / "part*"))
+    TABLE.drop(columns="a").to_csv(folder / "part11.csv", index=False)
+    with pytest.raises(UserError, match=r"part11\.csv.* differ .* 'a'"):
+        load(folder)
+
+
+EARLY_DAYS = TABLE.assign(day=TABLE["day"].map(lambda day: day.replace(day=day.day % 12 + 1)))
+THOUSANDS = TABLE[["site", "day", "y"]].assign(
+    y=TABLE["y"].round().astype(int), n=np.arange(600) % 7
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "setting"),
+    [
+        (
+            EARLY_DAYS.to_csv(index=False, date_format="%d/%m/%Y"),
+            "ambiguous",
+            {"date_format": "%d/%m/%Y"},
+        ),
+        (
+            THOUSANDS.assign(n=(THOUSANDS["n"] + 1).map("{}.250".format)).to_csv(
+                index=False, sep=";"
+            ),
+            "decimals or thousands",
+            {"decimal": "comma"},
+        ),
+        (CLEAN.encode("cp1252"), "not in the encoding", {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), "not in the encoding", {"encoding": "utf-16"}),
+    ],
+    ids=["dates", "numbers", "cp1252", "utf-16"],
+)
+def test_an_ambiguity_names_the_setting_that_settles_it(tmp_path, text, message, setting):
+    with pytest.raises(UserError, match=rf"(?s){message}.*data\.{next(iter(setting))}"):
+        load_text(tmp_path, text)
+    assert len(load_text(tmp_path, text, **setting).splits["train"].rows) > 100
+
+
+def test_sheets_that_both_fit_need_a_choice(tmp_path, assert_clean):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        TABLE[:99].to_excel(book, sheet_name="old", index=False)
+        TABLE.to_excel(book, sheet_name="new", index=False)
+    with pytest.raises(UserError, match=r"'old', 'new'.*data\.sheet"):
+        load(tmp_path / "t.xlsx")
+    assert_clean(load(tmp_path / "t.xlsx", sheet="New"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        (HEADER + "\n", "no rows"),
+        (CLEAN.replace(",a,b,", ",a,a,"), "two columns are called 'a'"),
+        (CLEAN.replace("red", "red,ish", 1), "more cells than the header"),
+        (HEADER + "\n" + BODY.replace("\n", ",1,2\n"), "more cells than the header"),
+        (CLEAN + "x,1,2,3,4,5,6,7,8,9,10\n", "fields in line"),
+        (CLEAN + 'x,"never closed\n', "inside string"),
+        (
+            respelt("a", lambda x: x if x > 0 else german(x)),
+            "both decimal points and decimal commas",
+        ),
+        (respelt("y", lambda y: "high" if y > 60 else y), "'y' must hold numbers.*'high'"),
+        (CLEAN.replace("2020-03-05", "soon"), "'soon'"),
+        (
+            respelt("day", lambda day: day.strftime("%d/%m/%Y" if day.month < 7 else "%m/%d/%Y")),
+            "fits the others",
+        ),
+        (respelt("day", lambda day: day.strftime("%B")), "not a number, or a date"),
+        (gzip.compress(CLEAN.encode()), "not in the encoding"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
+)
+def test_a_broken_file_is_explained(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        load_text(tmp_path, text)
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.parquet", "t.xlsx", "t.zip"])
+def test_a_corrupt_file_is_named(tmp_path, name):
+    (tmp_path / name).write_bytes(gzip.compress(CLEAN.encode())[:500])
+    with pytest.raises(UserError, match=name):
+        load(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet"])
+@pytest.mark.parametrize(("limit", "value"), [("columns", 7), ("cells", 4000), ("size", 10_000)])
+def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, name, limit, value):
+    (TABLE.to_parquet if "parquet" in name else TABLE.to_csv)(tmp_path / name, index=False)
+    monkeypatch.setitem(limits.LIMITS, limit, (value, limit))
+    with pytest.raises(UserError, match=f"limit of {value:,} {limit}"):
+        load(tmp_path / name)
+
+
+def test_a_site_called_total_keeps_its_last_row(tmp_path):
+    renamed = TABLE.assign(site=TABLE["site"].replace(TABLE["site"].iloc[-1], "Total"))
+    assert not any(
+        "Skipped" in note for note in load_text(tmp_path, renamed.to_csv(index=False)).notes
+    )
+
+
+@given(
+    numbers=st.lists(st.integers(-(10**11), 10**11).map(lambda cents: cents / 100), min_size=1),
+    marks=st.sampled_from([(",", "."), (".", ","), (" ", ","), ("'", "."), ("", ",")]),
+    template=st.sampled_from(["{}", " {} ", "€ {}", "{} kg"]),
+)
+def test_any_way_of_writing_numbers_reads_back(numbers, marks, template):
+    translation = dict(zip(b",.", marks, strict=True))
+    cells = [template.format(f"{number:,.2f}".translate(translation)) for number in numbers]
+    assert list(respell_numbers(pd.DataFrame({"x": cells}), None, None)["x"]) == numbers
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12%", "0.5"], [0.12, 0.5]),
+        (["12,34,567.5", "1e3"], [1234567.5, 1000]),
+        (["1.234", "1.234.567"], [1234, 1234567]),
+        (["1.234", "0.125"], [1.234, 0.125]),
+        (["900", "1.2k"], ["900.0", "1.2k"]),
+    ],
+)
+def test_numbers_worked_by_hand(cells, expected):
+    assert list(respell_numbers(pd.DataFrame({"x": cells}), None, None)["x"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12.2020", "01.2021"], ["2020-12", "2021-01"]),
+        (["2020.9", "2020.10"], ["2020-09", "2020-10"]),
+        (["Q4 2020", "2021-Q1"], ["2020-10", "2021-01"]),
+        (["2020-W53", "2021-W01"], ["2020-12-28", "2021-01-04"]),
+        (["Sept 2020", "1st March 2021"], ["2020-09", "2021-03"]),
+        (["43831", "13/01/2020", "2020-01-14"], ["2020-01-01", "2020-01-13", "2020-01-14"]),
+        (["1/13/2020 12:30 AM", "1/13/2020 1:05 PM"], ["2020-01-13T00:30", "2020-01-13T13:05"]),
+        (
+            ["2020-10-25T02:30+02:00", "2020-10-25T02:15+01:00"],
+            ["2020-10-25T00:30", "2020-10-25T01:15"],
+        ),
+    ],
+)
+def test_dates_worked_by_hand(cells, expected):
+    np.testing.assert_array_equal(
+        parse_times(pd.Series(cells), None), np.array(expected, "datetime64[us]")
+    )
+
+
+def test_times_that_are_numbers_stay_numbers():
+    assert list(parse_times(pd.Series(["9", "10", "1,000.5", "-2"]), None)) == [9, 10, 1000.5, -2]
+
+
+def test_labels_worked_by_hand():
+    labels = as_labels(pd.Series(["North", "north ", "North", "NA", "None", "", "NaN", None]))
+    assert (list(labels.categories), list(labels.codes)) == (
+        ["NA", "None", "North"],
+        [2, 2, 2, 0, 1, -1, -1, -1],
+    )
+    numbered = as_labels(
+        pd.Series(["7", "007", "7.0", "NA", "9007199254740993", "9007199254740992"])
+    )
+    assert list(numbered.codes) == [0, 0, 0, -1, 2, 1]

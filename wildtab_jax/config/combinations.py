@@ -1,0 +1,49 @@
+"""Settings that need, or exclude, one another. None may be set and then have no effect."""
+
+import dataclasses
+from typing import Any
+
+from wildtab_jax.errors import UserError
+
+_FOR_ANY_DATA = {"name", "path", "drop", "split_seed", "train_fraction"}
+_FOR_VESSELS = {"source_bins", "valid_share"}
+_BY_HAND = ("valid_sources", "test_sources", "valid_from", "test_from")
+# Each field, with the fields of which it needs at least one.
+_NEEDS = {
+    **dict.fromkeys(["source_bins", "valid_sources", "test_sources"], ("source",)),
+    **dict.fromkeys(["valid_from", "test_from"], ("time", "time_from_row_order")),
+    "date_format": ("time",),
+}
+
+
+def check_combinations(config: Any) -> None:
+    data = config.data
+    given = {
+        each.name for each in dataclasses.fields(data) if getattr(data, each.name) != each.default
+    }
+    if data.task == "classification" and config.train.loss != "mae":
+        raise UserError("train.loss is for regression. Classification always uses cross-entropy.")
+    if data.name:
+        allowed = _FOR_ANY_DATA | ({"task"} if data.name == "weather" else _FOR_VESSELS)
+        if fixed := sorted(given - allowed):
+            raise UserError(f"data.{fixed[0]} cannot be set for {data.name}. Use configs/table.py.")
+        if data.name != "weather" and not data.source_bins:
+            raise UserError(f"data.source_bins must give the wind intervals for {data.name}.")
+        return
+
+    if "valid_share" in given:
+        raise UserError("data.valid_share is for the vessel data. Set data.valid_from instead.")
+    for name, example in (("path", "sales.csv"), ("target", "COLUMN")):
+        if name not in given:
+            raise UserError(f"data.{name} is not set. Add --config.data.{name}={example}")
+    if not given & {"source", "time", "time_from_row_order", "split_column"}:
+        raise UserError(
+            "Nothing defines a shift to test on. Set data.source, data.time or both; "
+            "or data.time_from_row_order=true; or data.split_column."
+        )
+    for name, needed in _NEEDS.items():
+        if name in given and not given.intersection(needed):
+            raise UserError(f"data.{name} needs {' or '.join(f'data.{each}' for each in needed)}.")
+    for pair in (("time", "time_from_row_order"), *(("split_column", each) for each in _BY_HAND)):
+        if given.issuperset(pair):
+            raise UserError("data.{} and data.{} cannot both be set.".format(*pair))

@@ -1,0 +1,127 @@
+"""A file, a folder or a glob, as one table."""
+
+import csv
+import glob
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from python_calamine import CalamineError
+
+from wildtab_jax.config import Data
+from wildtab_jax.data.labels import column_key, find_column
+from wildtab_jax.data.numbers import respell_numbers
+from wildtab_jax.data.reading.formats import DECOMPRESS, PARQUET, TEXT, WORKBOOK, read_file
+from wildtab_jax.data.reading.limits import check_size
+from wildtab_jax.errors import UserError, listing
+
+_UNREADABLE = (
+    *(OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(csv.Error, pd.errors.ParserError, pa.ArrowException, CalamineError),
+)
+_DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
+
+
+def read_table(path: str, settings: Data) -> tuple[pd.DataFrame, list[str]]:
+    """The data rows of every file, in name order, and notes on what was skipped."""
+    files = find_files(path)
+    tables: list[pd.DataFrame] = []
+    notes, cells, size = [], 0, 0
+    for file in files:
+        try:
+            table, skipped, likely_decimal = read_file(file, settings)
+            table = prepare_columns(table, settings, likely_decimal)
+            cells, size = cells + table.size, size + table.memory_usage().sum()
+            check_size(cells=cells, size=size)
+            tables.append(_align(table, tables[0], files[0]) if tables else table)
+        except UnicodeError as error:
+            raise UserError(
+                f"{file} is not in the encoding {settings.encoding}. Save it as UTF-8, or set "
+                "data.encoding: Excel's plain CSV is often cp1252, and its Unicode text utf-16."
+            ) from error
+        except (UserError, *_UNREADABLE) as error:
+            raise UserError(f"In {file}: {str(error).strip()}") from error
+        notes += [f"{file.name}: {note}" for note in skipped]
+    tables = [table for table in tables if len(table)]
+    if not tables:
+        raise UserError(f"{path} has a header, but no rows.")
+    mixed = [name for name in tables[0] if len({table[name].dtype.kind for table in tables}) > 1]
+    return pd.concat(
+        [t.astype(dict.fromkeys(mixed, str)) for t in tables], ignore_index=True
+    ), notes
+
+
+def prepare_columns(
+    table: pd.DataFrame, settings: Data, likely_decimal: str | None
+) -> pd.DataFrame:
+    """Reads the numbers in every column that may hold some. Labels and times stay as written."""
+    as_written: dict[str, Sequence[str | None]] = {
+        "data.source": [] if settings.source_bins else [settings.source],
+        "data.target": [settings.target] if settings.task == "classification" else [],
+        "data.time": [settings.time],
+        "data.split_column": [settings.split_column],
+        "data.categorical": list(settings.categorical),
+        "data.drop": list(settings.drop),
+    }
+    kept = {
+        find_column(field, name, table)
+        for field in as_written
+        for name in as_written[field]
+        if name
+    }
+    # The target and a binned source are numbers even if they are also listed in data.drop.
+    numeric = [settings.target] * (settings.task == "regression") + [settings.source] * bool(
+        settings.source_bins
+    )
+    kept = {name for name in kept if column_key(name) not in map(column_key, numeric)}
+    rest = table.drop(columns=list(kept))
+    numbers = respell_numbers(rest, _DECIMAL_MARKS[settings.decimal], likely_decimal)
+    return pd.concat([table[list(kept)], numbers], axis="columns")[table.columns]
+
+
+def find_files(path: str) -> list[Path]:
+    named = Path(path).expanduser()
+    if named.is_file():
+        return [named]
+    if named.is_dir():
+        files = [file for file in named.iterdir() if _is_table(file)]
+    else:
+        files = [Path(match) for match in glob.glob(str(named), recursive=True)]  # noqa: PTH207
+    # Offices keep lock files such as "~$sales.xlsx" beside the real ones.
+    files = [file for file in files if file.is_file() and not file.name.startswith((".", "~$"))]
+    if not files:
+        raise UserError(f"data.path {path!r} names no CSV, TSV, Parquet or Excel file.")
+    return sorted(files, key=_name_order)
+
+
+def _is_table(file: Path) -> bool:
+    name = file.with_suffix("") if file.suffix.lower() in DECOMPRESS else file
+    return name.suffix.lower() in (*TEXT, *PARQUET, *WORKBOOK)
+
+
+def _name_order(file: Path) -> list[str | int]:
+    """As people count, so that part2 comes before part10."""
+    parts = re.split(r"([0-9]+)", str(file))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _align(table: pd.DataFrame, first: pd.DataFrame, first_file: Path) -> pd.DataFrame:
+    """Gives `table` the first file's spelling and order of the columns."""
+    spelling = {column_key(name): name for name in first} | {name: name for name in first}
+    table = table.rename(
+        columns=lambda name: spelling.get(name, spelling.get(column_key(name), name))
+    )
+    if sorted(table) != sorted(first):
+        differing = sorted(set(table) ^ set(first)) or list(
+            table.columns[table.columns.duplicated()]
+        )
+        raise UserError(
+            f"its columns differ from those of {first_file.name}, in {listing(differing)}. "
+            "Narrow data.path to files of one layout."
+        )
+    return table[first.columns]

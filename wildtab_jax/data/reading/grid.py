@@ -1,0 +1,97 @@
+"""Finding the table in a grid of cells: its header, and the rows that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from wildtab_jax.data.labels import column_key, tidy
+from wildtab_jax.data.numbers import is_blank, to_numbers
+from wildtab_jax.errors import UserError
+
+HEADER_SEARCH_ROWS = 200
+_EDGE_ROWS = 5
+_NUMBER_LIKE = r"\W{0,3}\d[\d\s.,'eE+/:\-]*\W{0,2}"
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sums?|average|mean|"
+    r"summe|gesamt(ergebnis)?|totaal|totale|合計|合计)\W*",
+    re.IGNORECASE,
+)
+
+
+def header_score(cells: Sequence[object], wanted: Collection[str]) -> tuple[int, int]:
+    """How like a header a row is: the columns that the user named, and then its width."""
+    keys = {column_key(cell) for cell in cells}
+    words = sum(any(character.isalpha() for character in key) for key in keys)
+    return len(keys & {column_key(name) for name in wanted}), words
+
+
+def name_columns(header: Sequence[object], body: pd.DataFrame) -> pd.DataFrame:
+    """Gives `body` the header's names. A column with neither a name nor a value is dropped."""
+    names = [tidy(cell) for cell in header]
+    keep = [index for index, name in enumerate(names) if name or _filled(body.iloc[:, index]).any()]
+    names = [names[index] or f"column {index + 1}" for index in keep]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise UserError(f"two columns are called {repeated[0]!r}. Rename one.")
+    return body.iloc[:, keep].set_axis(names, axis="columns")
+
+
+def data_rows(table: pd.DataFrame, target: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """Drops blank rows, repeated headers, and units, totals and footnotes. Says what went."""
+    filled = np.zeros(len(table), np.int32)
+    for name in table:
+        filled += _filled(table[name]).to_numpy()
+    is_header = filled > 0
+    for name in table:
+        if is_header.any() and not name.startswith("column "):
+            is_header[is_header] = table[name][is_header].astype(str).str.strip() == name
+    keep = (filled > 0) & ~is_header
+    table, filled = table[keep], filled[keep]
+
+    first, last, notes = 0, len(table), []
+    while first < min(2, last) and _is_units(table.iloc[first : first + 50]):
+        notes.append(f"Skipped a row of units or descriptions: {_quote(table.iloc[first])}.")
+        first += 1
+    while last > max(first, len(table) - _EDGE_ROWS):
+        is_footnote = filled[last - 1] == 1 and table.shape[1] > 2
+        if not (is_footnote or _is_summary(table.iloc[first:last], target)):
+            break
+        last -= 1
+        notes.append(f"Skipped a row of totals or notes: {_quote(table.iloc[last])}.")
+    return table.iloc[first:last].reset_index(drop=True), notes
+
+
+def _is_units(rows: pd.DataFrame) -> bool:
+    """Whether the first row has words, and no numbers, in the columns that hold numbers."""
+    text = rows.astype(str)
+    is_number, blank = (
+        text.apply(lambda cells: cells.str.fullmatch(_NUMBER_LIKE)),
+        text.apply(is_blank),
+    )
+    numeric = is_number.iloc[1:].sum() > (~blank.iloc[1:]).sum() / 2
+    numbers, words = is_number.iloc[0][numeric].sum(), (~blank & ~is_number).iloc[0][numeric].sum()
+    return bool(words > numbers)
+
+
+def _is_summary(rows: pd.DataFrame, target: str | None) -> bool:
+    """Whether the last row is labelled as a total, or holds the sum of the targets above it."""
+    for name, cell in rows.iloc[-1].items():
+        # A label that also occurs higher up is the name of something.
+        if _SUMMARY.fullmatch(tidy(cell)) and (rows[name] == cell).sum() == 1:
+            return True
+    targets = [to_numbers(rows[name]) for name in rows if column_key(name) == column_key(target)]
+    return any(
+        abs(values[-1]) > np.nanmax(np.abs(values[:-1]), initial=0)
+        and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-5)
+        for values in targets
+    )
+
+
+def _filled(cells: pd.Series) -> pd.Series:
+    return cells.notna() & (cells.astype(str).str.strip() != "")
+
+
+def _quote(row: pd.Series) -> str:
+    return repr(", ".join(tidy(cell) for cell in row[_filled(row)])[:60])

@@ -1,0 +1,20 @@
+"""The sizes past which a table is refused, before it can exhaust the memory."""
+
+from wildtab_jax.errors import UserError
+
+LIMITS = {
+    "columns": (5000, "columns"),
+    "cells": (300_000_000, "cells"),
+    "size": (5 * 10**9, "uncompressed bytes"),
+    "workbook_size": (10**9, "uncompressed bytes in a workbook"),
+}
+
+
+def check_size(**amounts: int) -> None:
+    for name, amount in amounts.items():
+        limit, unit = LIMITS[name]
+        if amount > limit:
+            raise UserError(
+                f"the table passes the limit of {limit:,} {unit}. "
+                "Use a sample of its rows, or fewer columns."
+            )

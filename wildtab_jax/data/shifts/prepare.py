@@ -1,0 +1,58 @@
+"""One of the paper's tasks as a data set, with its encoded inputs cached."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+
+from wildtab_jax.config import Data
+from wildtab_jax.data import split
+from wildtab_jax.data.dataset import Dataset, Inputs, assemble, encode_inputs
+from wildtab_jax.data.encoding import Encoding, Ignored, Number, fit_number, from_json, to_json
+from wildtab_jax.data.labels import find_column
+from wildtab_jax.data.shifts import tasks
+from wildtab_jax.data.shifts.parse import parse
+from wildtab_jax.files import cached
+
+
+def load_shifts(settings: Data) -> Dataset:
+    parsed = parse(str(settings.name), settings.path)
+    task = (tasks.weather if settings.name == "weather" else tasks.vessel)(parsed, settings)
+    rows = task.rows._replace(splits=split.thin_training(task.rows.splits, settings))
+    training = np.flatnonzero(rows.splits == split.TRAIN)
+    dropped = sorted(find_column("data.drop", name, task.inputs) for name in settings.drop)
+
+    def fit(name: str) -> Encoding | Ignored:
+        if name in dropped:
+            return Ignored(name, "in data.drop")
+        fitted = fit_number(name, parsed.read(name).to_numpy()[training])
+        # The paper's models have one input for each column.
+        return (
+            dataclasses.replace(fitted, flags_missing=False)
+            if isinstance(fitted, Number)
+            else fitted
+        )
+
+    def make_inputs(positions: np.ndarray) -> Inputs:
+        def build(folder: Path) -> None:
+            inputs = encode_inputs([fit(name) for name in task.inputs], parsed.read, positions)
+            np.save(folder / "values.npy", inputs.values)
+            summary = {
+                "columns": [to_json(each) for each in inputs.columns],
+                "digest": inputs.digest,
+            }
+            (folder / "summary.json").write_text(json.dumps(summary))
+
+        order = hashlib.sha256(positions.tobytes()).hexdigest()
+        folder = cached(
+            f"{settings.name}-inputs", [parsed.folder.name, order, len(training), dropped], build
+        )
+        summary = json.loads((folder / "summary.json").read_text())
+        columns = [from_json(each) for each in summary["columns"]]
+        return Inputs(np.load(folder / "values.npy", mmap_mode="r"), columns, summary["digest"])
+
+    dataset = assemble(rows, make_inputs, task.classes)
+    notes = [*filter(None, [parsed.caveat]), *task.notes, *dataset.notes]
+    return dataclasses.replace(dataset, roles=task.roles, notes=notes, caveat=parsed.caveat)

@@ -1,0 +1,210 @@
+"""A user's table, as a benchmark of new sources and later times."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from wildtab_jax.config import Data
+from wildtab_jax.data import split
+from wildtab_jax.data.dataset import Dataset, Inputs, Rows, assemble, encode_inputs
+from wildtab_jax.data.encoding import (
+    Category,
+    Encoding,
+    Ignored,
+    find_sentinels,
+    fit_column,
+    is_among,
+)
+from wildtab_jax.data.labels import as_labels, column_key, find_column, label_key
+from wildtab_jax.data.numbers import is_blank, to_numbers
+from wildtab_jax.data.remarks import column_notes, leak_notes
+from wildtab_jax.data.sources import bin_edges, bin_sources, find_sources
+from wildtab_jax.data.times import parse_times
+from wildtab_jax.errors import UserError, listing
+
+_MAX_CLASSES = 200
+_ROLES = ("target", "source", "time", "split_column")
+
+
+def from_table(table: pd.DataFrame, settings: Data) -> Dataset:
+    """`table` holds numbers, dates and text, with one row for each data row of the files."""
+    settings = _spell_as_in(table, settings)
+    table = table.reset_index(drop=True)
+    known, notes = _read_roles(table, settings)
+    splits, sources, split_notes = _assign(known, table, settings)
+    splits = split.thin_training(split.hold_out_in_domain(splits, settings), settings)
+    split.check_sizes(splits)
+    splits, targets, classes, target_notes = _targets(known["target"], splits, settings)
+    times = known["time"].to_numpy() if "time" in known else None
+    rows = Rows(known.index.to_numpy(), splits, targets, sources, times)
+
+    def make_inputs(positions: np.ndarray) -> Inputs:
+        return encode_inputs(_fit_inputs(table, rows, settings), table.__getitem__, positions)
+
+    dataset = assemble(rows, make_inputs, classes)
+    notes += [*split_notes, *target_notes, *dataset.notes]
+    notes += [*column_notes(dataset.columns, table), *leak_notes(dataset)]
+    return dataclasses.replace(dataset, roles=_describe_roles(settings, rows, classes), notes=notes)
+
+
+def _spell_as_in(table: pd.DataFrame, settings: Data) -> Data:
+    """The settings, with every column named exactly as the table has it."""
+    named = {role: getattr(settings, role) for role in _ROLES if getattr(settings, role)}
+    found = {role: find_column(f"data.{role}", name, table) for role, name in named.items()}
+    for role, name in found.items():
+        if (first := next(each for each in found if found[each] == name)) != role:
+            raise UserError(f"data.{first} and data.{role} are both {name!r}. They must differ.")
+    lists = {
+        field: tuple(find_column(f"data.{field}", name, table) for name in getattr(settings, field))
+        for field in ("drop", "categorical")
+    }
+    changes: dict = found | lists
+    return dataclasses.replace(settings, **changes)
+
+
+def _read_roles(table: pd.DataFrame, settings: Data) -> tuple[pd.DataFrame, list[str]]:
+    """The target, source and time of the rows that have them all, and a count of the rest."""
+    classifying = settings.task == "classification"
+    readers = {
+        "target": as_labels
+        if classifying
+        else lambda v: _numbers(v, "Set data.task=classification"),
+        "source": (lambda v: _numbers(v, "Leave out data.source_bins"))
+        if settings.source_bins
+        else as_labels,
+        "time": lambda values: parse_times(values, settings.date_format),
+    }
+    known, notes = pd.DataFrame(index=table.index), []
+    for role, read in readers.items():
+        if name := getattr(settings, role):
+            known[role] = read(table[name].take(known.index))
+            if dropped := int(known[role].isna().sum()):
+                notes.append(f"Dropped {dropped:,} rows with no {role} in {name!r}.")
+            known = known.dropna()
+            if known.empty:
+                raise UserError(
+                    f"No row is left once those with no {role} in {name!r} are dropped."
+                )
+    if settings.time_from_row_order:
+        known["time"] = known.index.to_numpy(np.float64)
+    return known, notes
+
+
+def _numbers(values: pd.Series, if_labels: str) -> np.ndarray:
+    numbers = to_numbers(values)
+    if (text := np.isnan(numbers) & ~is_blank(values)).any():
+        raise UserError(
+            f"Column {values.name!r} must hold numbers, but {text.sum():,} cells do not, first in "
+            f"data row {values.index[text][0] + 1:,}: "
+            f"{listing(values[text].astype(str).unique(), 3)}.\n"
+            f"Correct or empty those cells. {if_labels} if they are labels."
+        )
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _assign(
+    known: pd.DataFrame, table: pd.DataFrame, settings: Data
+) -> tuple[np.ndarray, pd.Categorical | None, list[str]]:
+    """Each row's block and source, and notes on them."""
+    blocks = np.ones((3, len(known)), np.bool_)
+    if settings.split_column:
+        splits = split.from_column(table[settings.split_column].take(known.index))
+        blocks[0] = splits == split.TRAIN
+    elif "time" in known:
+        blocks = split.time_blocks(known["time"].to_numpy(), settings)
+
+    sources, edges = None, None
+    if settings.source_bins:
+        values = known["source"].to_numpy()
+        edges = bin_edges(settings.source_bins, values[blocks[0]] if blocks[0].any() else values)
+        sources = bin_sources(values, edges)
+    elif settings.source:
+        sources = known["source"].array.remove_unused_categories()
+        if len(sources.categories) > len(sources) / 2:
+            raise UserError(
+                f"data.source {settings.source!r} has {len(sources.categories):,} values in "
+                f"{len(sources):,} rows. If it is a measurement, set data.source_bins, say to 5."
+            )
+    if settings.split_column:
+        return splits, sources, []
+
+    notes = []
+    if sources is not None:
+        named = [
+            find_sources(f"data.{field}", getattr(settings, field), sources, edges)
+            for field in ("valid_sources", "test_sources")
+        ]
+        groups = split.source_blocks(sources, blocks, named, settings)
+        blocks = blocks & groups[:, sources.codes]
+        if (groups[1] & groups[2]).any():
+            notes.append("valid_out and test_out share sources, and so differ in time alone.")
+    return split.from_blocks(blocks), sources, notes
+
+
+def _targets(
+    values: pd.Series, splits: np.ndarray, settings: Data
+) -> tuple[np.ndarray, np.ndarray, list[str], list[str]]:
+    """The splits without rows whose target is a sentinel; the targets; the classes; and notes."""
+    training = splits == split.TRAIN
+    if settings.task == "regression":
+        targets = values.to_numpy()
+        # A target of 99 or 999 is too likely to be real.
+        codes = [code for code in find_sentinels(targets[training]) if not 0 < code < 9999]
+        unknown = is_among(targets, codes) & (splits != split.UNUSED)
+        examples = listing(np.unique(targets[unknown]).tolist())
+        notes = [f"Dropped {unknown.sum():,} rows whose target is a code for missing: {examples}."]
+        return np.where(unknown, split.UNUSED, splits), targets, [], notes * bool(unknown.any())
+
+    classes = values[training].cat.remove_unused_categories().cat.categories
+    if len(classes) > _MAX_CLASSES:
+        raise UserError(
+            f"data.target {settings.target!r} has {len(classes):,} classes in training, and the "
+            f"limit is {_MAX_CLASSES}. Is it a regression target?"
+        )
+    targets = values.cat.set_categories(classes).cat.codes.to_numpy(np.int32)
+    unseen = int(((targets < 0) & (splits != split.UNUSED)).sum())
+    notes = [f"{unseen:,} held-out rows have a class that training lacks, and count as mistakes."]
+    return splits, targets, list(classes), notes * bool(unseen)
+
+
+def _fit_inputs(table: pd.DataFrame, rows: Rows, settings: Data) -> list[Encoding | Ignored]:
+    # A binned source is a measurement like any other, as wind is in the paper.
+    roles = [role for role in _ROLES if not (role == "source" and settings.source_bins)]
+    names = set(table) - {getattr(settings, role) for role in roles}
+    training = rows.splits == split.TRAIN
+    fitted: list[Encoding | Ignored] = []
+    # Sorted, so that the order of the columns in the file changes nothing.
+    for name in sorted(names, key=lambda name: (column_key(name), name)):
+        values = table[name].take(rows.positions[training])
+        if name in settings.drop:
+            fitted.append(Ignored(name, "in data.drop"))
+            continue
+        each = fit_column(values, categorical=name in settings.categorical)
+        if (
+            isinstance(each, Category)
+            and rows.sources is not None
+            and _names_the_source(values, rows.sources[training])
+        ):
+            each = Ignored(name, "another name for the source")
+        fitted.append(each)
+    return fitted
+
+
+def _names_the_source(values: pd.Series, sources: pd.Categorical) -> bool:
+    """With only a few sources, a true attribute could match them one to one by chance."""
+    pairs = pd.DataFrame({"value": values.to_numpy(), "source": sources.codes}).drop_duplicates()
+    pairs = pairs.assign(value=pairs["value"].map(label_key)).drop_duplicates()
+    return len(pairs) >= 4 and pairs["value"].is_unique and pairs["source"].is_unique
+
+
+def _describe_roles(settings: Data, rows: Rows, classes: list[str]) -> dict[str, str]:
+    sources = 0 if rows.sources is None else len(rows.sources.categories)
+    is_date = rows.times is not None and rows.times.dtype.kind == "M"
+    described = {
+        settings.target: f"target: {len(classes)} classes" if classes else "target: number",
+        settings.source: f"source: {sources:,} {'bins' if settings.source_bins else 'labels'}",
+        settings.time: f"time: {'date' if is_date else 'number'}",
+        settings.split_column: "split",
+    }
+    return {name: role for name, role in described.items() if name}
