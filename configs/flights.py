@@ -18,4 +18,5 @@ def get_config() -> ConfigDict:
     config.data.source = "dest"
     config.data.time = "time_hour"
     config.train.steps = 2000
+    config.baselines = ("ridge", "xgboost")
     return config

@@ -12,4 +12,6 @@ from wildtab_jax.config import default_config
 
 
 def get_config() -> ConfigDict:
-    return default_config()
+    config = default_config()
+    config.baselines = ("ridge", "xgboost")
+    return config

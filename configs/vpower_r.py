@@ -15,4 +15,5 @@ def get_config(variant: str | None = None) -> ConfigDict:
     config = paper_config(variant)
     config.data.name = "vpower_r"
     config.data.source_bins = (9, 14, 19)  # knots of wind
+    config.model.width = 64
     return config

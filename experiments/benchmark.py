@@ -28,10 +28,11 @@ from experiments import torch_baselines
 from experiments.torch_baselines import Hparams, Problem
 from wildtab_jax.config import freeze
 from wildtab_jax.data.dataset import Dataset, Split
+from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan, make_plan
 from wildtab_jax.records import HELD_OUT_SPLITS
 from wildtab_jax.sweep.cost import matmul_rate
-from wildtab_jax.sweep.pool import cores, train_batches
+from wildtab_jax.sweep.pool import cores, train_runs
 from wildtab_jax.sweep.tables import Tables
 
 PACK_SIZES = (4, 8, 16)
@@ -54,7 +55,7 @@ def random_dataset(rows: int, inputs: int, domains: int) -> Dataset:
 def time_ours(plan: Plan, tables: Tables) -> float:
     """Seconds a step for the whole search, from initialising its runs to their last scores."""
     start = time.perf_counter()
-    for _ in train_batches(plan, tables, plan.batches(plan.runs), {}, threading.Event()):
+    for _ in train_runs(plan, tables, plan.batches(plan.runs), [], {}, threading.Event()):
         pass
     return (time.perf_counter() - start) / plan.steps
 
@@ -63,7 +64,7 @@ def time_torch(plan: Plan, pool: Executor, trainer: Callable, pack_size: int) ->
     """Seconds a step for the whole search, as if its work divided evenly among the cores."""
     training, config = plan.dataset.splits["train"], plan.config
     targets = training.targets.astype(np.float32)
-    problem = Problem(training.inputs, targets, config.model.width, config.train.batch_size)
+    problem = Problem(training.inputs, targets, model_width(config.model), config.train.batch_size)
     steps = max(1, round(TORCH_SHARE * plan.steps))
     packs = make_packs([run.hparams for run in plan.runs], pack_size)
     shares = [

@@ -33,11 +33,11 @@ def write_vessel(folder: Path, scale: float) -> Path:
         for name in ("vpower_r", "vpower_s"):
             for member in PUBLISHED[name].members.values():
                 rows = round(scale * member.rows)
-                columns = {each: random.normal(10, 3, rows).round(6) for each in VESSEL_INPUTS}
+                columns: dict[str, np.ndarray] = {
+                    each: random.normal(10, 3, rows).round(6) for each in VESSEL_INPUTS
+                }
                 columns["awind_vcomp_provider"] = random.uniform(-13, 40, rows).round(6)
-                columns["time_id"] = 3.0 * random.permutation(
-                    rows
-                )  # the rows are not in time order
+                columns["time_id"] = 3 * random.permutation(rows)  # the rows are not in time order
                 power = 1000 * columns["stw"] + 50 * columns["awind_vcomp_provider"]
                 # Synthetic power can be negative.
                 columns["power"] = power - 8000 if name == "vpower_s" else np.abs(power) + 1

@@ -1,7 +1,10 @@
+import functools
+
 import hypothesis
+import jax
 import pytest
 
-from tests.helpers import Project
+from tests.helpers import Project, assert_matches
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
@@ -21,3 +24,11 @@ def private_cache(tmp_path_factory):
 @pytest.fixture
 def project(tmp_path, capsys):
     return Project(tmp_path, capsys)
+
+
+@pytest.fixture(params=["float32", "float64"])
+def check(request):
+    """Compares with a reference, at each precision's own tolerance."""
+    double = request.param == "float64"
+    with jax.enable_x64(double):
+        yield functools.partial(assert_matches, tolerance=1e-7 if double else 1e-4)

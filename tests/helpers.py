@@ -4,6 +4,7 @@ import json
 import threading
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -11,7 +12,7 @@ from wildtab_jax.config import freeze
 from wildtab_jax.data.table import from_table
 from wildtab_jax.main import main
 from wildtab_jax.plan import make_plan
-from wildtab_jax.sweep.pool import train_batches
+from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables
 
 ROOT = Path(__file__).parents[1]
@@ -19,6 +20,7 @@ ROLES = {"target": "y", "source": "site", "time": "day"}
 # One depth and one width, so that most tests share a few compiled programs.
 SMALL = {
     "objectives": "erm",
+    "baselines": "",
     "model.width": 8,
     "train.steps": 40,
     "train.evaluations": 4,
@@ -36,6 +38,15 @@ def reference(name):
 def assert_matches(got, expected, tolerance=1e-4):
     assert np.shape(got) == np.shape(expected)
     np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
+
+
+def as_layer(layer):
+    return {"kernel": jnp.array(layer["W"], float), "bias": jnp.array(layer["b"], float)}
+
+
+def as_params(layers):
+    names = [f"hidden_{index}" for index in range(len(layers) - 1)] + ["head"]
+    return dict(zip(names, map(as_layer, layers), strict=True))
 
 
 def make_table(rows=3000, sites=10, seed=0):
@@ -60,6 +71,8 @@ def make_table(rows=3000, sites=10, seed=0):
 def make_config(settings=()):
     nested = {"data": {"path": "in memory", **ROLES}}
     for dotted, value in (SMALL | dict(settings)).items():
+        if dotted.startswith("search.space") and value is None:
+            continue
         *groups, name = dotted.split(".")
         group = nested
         for each in groups:
@@ -76,8 +89,11 @@ def plan_for(settings=(), table=None):
 def train(plan, batches=None, saved=None):
     """Each run's last snapshot, from the production pool, without a workdir."""
     batches = plan.batches(plan.runs) if batches is None else batches
+    baselines = [run for run in plan.runs if run.id.is_baseline]
     latest = {}
-    for news in train_batches(plan, Tables(plan.dataset), batches, saved or {}, threading.Event()):
+    for news in train_runs(
+        plan, Tables(plan.dataset), batches, baselines, saved or {}, threading.Event()
+    ):
         latest |= news
     return {run: progress.snapshot() for run, progress in sorted(latest.items())}
 
@@ -91,7 +107,7 @@ def assert_same_run(got, expected):
 def flags(path, workdir, settings=()):
     roles = {f"data.{role}": column for role, column in ROLES.items()}
     fields = {"data.path": path, **roles, **SMALL, **dict(settings)}
-    overrides = [f"--config.{name}={value}" for name, value in fields.items()]
+    overrides = [f"--config.{name}={value}" for name, value in fields.items() if value is not None]
     return ["--config=configs/table.py", f"--workdir={workdir}", *overrides]
 
 

@@ -14,7 +14,7 @@ from wildtab_jax.data.bundled import FLIGHTS
 LAYERS = [
     {"errors", "records", "risks", "rng", "spaces", "files", "layers"},
     {"penalties", "config"},
-    {"objectives", "models", "data", "search"},
+    {"objectives", "models", "baselines", "data", "search"},
     {"trainer", "store", "selection"},
     {"plan"},
     {"sweep", "report"},
@@ -63,7 +63,12 @@ def test_a_built_wheel_runs_from_an_empty_folder(tmp_path):
 
     empty.mkdir()
     command = [sys.executable, "-m", "wildtab_jax.main", "--config=configs/flights.py"]
-    command += ["--config.objectives=erm", "--config.search.draws=1", "--config.train.steps=20"]
+    command += [
+        "--config.objectives=erm",
+        "--config.baselines=()",
+        "--config.search.draws=1",
+        "--config.train.steps=20",
+    ]
     subprocess.run(command, cwd=empty, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
     assert len(pd.read_csv(empty / "runs/flights/runs.csv")) == 3
     assert str(site) in (empty / "runs/flights/study.json").read_text()

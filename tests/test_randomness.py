@@ -10,7 +10,7 @@ from scipy import stats
 
 from wildtab_jax import rng
 from wildtab_jax.layers import Linear, relu_dropout
-from wildtab_jax.models import MLP
+from wildtab_jax.models.mlp import MLP
 from wildtab_jax.trainer.sampling import TrainTable, sample_batch
 from wildtab_jax.trainer.step import run_keys
 
@@ -47,7 +47,7 @@ def test_masks_are_independent_between_units_rows_steps_and_runs():
 def test_each_layer_has_its_own_mask():
     identity = {"kernel": jnp.eye(64), "bias": jnp.zeros(64)}
     params = dict.fromkeys(["hidden_0", "hidden_1", "hidden_2", "head"], identity)
-    features, _ = MLP(64, 3, 64).apply(
+    features, _ = MLP(64, 64, 3).apply(
         {"params": params}, jnp.ones((2000, 64)), {"dropout": 0.5}, train=True, rngs=rng.key(0)
     )
     assert (features > 0).mean() == pytest.approx(1 / 8, abs=0.005)

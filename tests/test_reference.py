@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.helpers import assert_matches, reference
+from tests.helpers import as_params, assert_matches, reference
 from wildtab_jax import penalties, rng
-from wildtab_jax.models import MLP
+from wildtab_jax.models.mlp import MLP
 from wildtab_jax.objectives import OBJECTIVES
 from wildtab_jax.objectives.adversarial import discriminate
 from wildtab_jax.records import Record, Run, RunId
@@ -24,22 +24,8 @@ PENALTIES, TRAJECTORIES = reference("penalties"), reference("trajectories")
 SELECTION = reference("selection")
 
 
-@pytest.fixture(params=["float32", "float64"])
-def check(request):
-    with jax.enable_x64(request.param == "float64"):
-        yield functools.partial(assert_matches, tolerance=1e-7 if jax.enable_x64.value else 1e-4)
-
-
 def cases(name):
     return [case for case in PENALTIES[name] if case.get("equal_sizes", True)]
-
-
-def as_params(layers):
-    names = [f"hidden_{index}" for index in range(len(layers) - 1)] + ["head"]
-    return {
-        name: {"kernel": jnp.array(layer["W"], float), "bias": jnp.array(layer["b"], float)}
-        for name, layer in zip(names, layers, strict=True)
-    }
 
 
 def check_penalty(check, penalty, case, argument):
@@ -101,16 +87,6 @@ def test_dann(check, case):
     jax.tree.map(check, gradients, as_params(case["expected"]["grad_discriminator"]))
 
 
-@pytest.mark.parametrize("case", reference("models")["mlp"])
-def test_mlp(check, case):
-    params = as_params(case["layers"])
-    width, outputs = params["head"]["kernel"].shape
-    model = MLP(width, len(params) - 1, outputs)
-    features, predictions = model.apply({"params": params}, jnp.array(case["x"]), {}, train=False)
-    check(features, case["expected"]["z"])
-    check(predictions, case["expected"]["output"])
-
-
 def trajectory_groups():
     """The cases that share a program, and so go through it together."""
     names = {name.replace("_", ""): name for name in OBJECTIVES}
@@ -147,7 +123,7 @@ def test_trajectories_through_the_vmapped_production_step(check, objective, loss
     head = init["head_classification" if classifying else "head_regression"]
     params = as_params([*init["hidden"], head])
     width, outputs = params["head"]["kernel"].shape
-    model = MLP(width, len(init["hidden"]), outputs)
+    model = MLP(width, outputs, len(init["hidden"]))
     program = Program(model, OBJECTIVES[objective], loss, domains * rows)
 
     discriminator = new_player(as_params(init["discriminator"]))
@@ -161,7 +137,7 @@ def test_trajectories_through_the_vmapped_production_step(check, objective, loss
             state, (value, forward) = train_step(program, hparams, state, batch, step, rng.key(0))
             return state, {"loss": value, **observed(objective, forward)}
 
-        state = RunState(new_player(params), adversary, built.init(domains))
+        state = RunState(new_player(params), {}, adversary, built.init(domains))
         return jax.lax.scan(body, state, jnp.arange(steps))
 
     group = trajectory_groups()[objective, loss]

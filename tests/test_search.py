@@ -6,10 +6,11 @@ from scipy import stats
 
 from tests.helpers import plan_for
 from wildtab_jax import search
-from wildtab_jax.models import SPACES
+from wildtab_jax.config import Model
+from wildtab_jax.models import model_space
 from wildtab_jax.objectives import OBJECTIVES
 
-EVERYTHING = {**SPACES["mlp"]}
+EVERYTHING = {**model_space(Model())}
 for definition in OBJECTIVES.values():
     EVERYTHING |= definition.space
 DRAWS = [search.sample(EVERYTHING, draw, seed=0, steps=20_000) for draw in range(1, 3001)]

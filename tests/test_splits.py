@@ -255,4 +255,5 @@ def test_test_rows_choose_nothing():
         after.record.metrics.update(
             {name: before.record.metrics[name] for name in ("test_in", "test_out")}
         )
+        after.record.cells.update(before.record.cells)
         assert_same_run(after, before)

@@ -99,7 +99,7 @@ def test_a_smaller_search_keeps_every_run_and_compares_at_its_own_budget(project
     project.search({"search.draws": 1})
     at_one_draw = project.read("results.csv")
     project.search({"search.draws": 3})
-    assert "4 runs lie beyond search.draws=1" in project.search({"search.draws": 1})
+    assert "4 runs lie beyond the latest" in project.search({"search.draws": 1})
     assert len(project.read("runs.csv")) == 6
     pd.testing.assert_frame_equal(project.read("results.csv"), at_one_draw)
 

@@ -104,8 +104,10 @@ def test_scores_are_those_of_the_kept_weights_in_the_targets_units():
             for name, metrics in record.metrics.items():
                 x, y, domains, *_ = dataset.splits[name]
                 for layer in ("hidden_0", "hidden_1"):
-                    x = np.maximum(x @ kept[f"{layer}/kernel"] + kept[f"{layer}/bias"], 0)
-                output = x @ kept["head/kernel"][:, 0] + kept["head/bias"]
+                    x = np.maximum(
+                        x @ kept[f"params/{layer}/kernel"] + kept[f"params/{layer}/bias"], 0
+                    )
+                output = x @ kept["params/head/kernel"][:, 0] + kept["params/head/bias"]
                 error = np.abs(output * dataset.target_scale + dataset.target_mean - y)
                 expected = [error.mean(), np.sqrt(np.mean(error**2)), 100 * np.mean(error / y)]
                 np.testing.assert_allclose(metrics[evaluation], expected, rtol=1e-5)

@@ -9,6 +9,7 @@ from wildtab_jax.data.load import load_dataset
 from wildtab_jax.errors import unknown
 from wildtab_jax.plan import Plan, make_plan, search_spaces
 from wildtab_jax.records import RULES
+from wildtab_jax.report.page import write_page
 from wildtab_jax.report.preview import print_plan
 from wildtab_jax.report.results import Results, load_results, write_tables
 from wildtab_jax.report.terminal import print_results
@@ -45,7 +46,8 @@ def report(workdir: Path, selection: str | None = None, metric: str | None = Non
     write_tables(results, workdir, selection)
     console = _console()
     print_results(console, results, selection, metric)
-    console.print(f"Wrote results.csv and runs.csv in {workdir}")
+    write_page(results, workdir, selection, metric)
+    console.print(f"\nThe report is {workdir / 'report.html'}, beside results.csv and runs.csv.")
     return results
 
 

@@ -1,6 +1,8 @@
 """Flax layers shared by the models and DANN's discriminator."""
 
 import functools
+import math
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -8,20 +10,28 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 
+def uniform(fan_in: int) -> Callable[[jax.Array, tuple[int, ...]], jax.Array]:
+    """PyTorch's initialiser: uniform in ±1/√fan-in."""
+    return functools.partial(jax.random.uniform, minval=-(fan_in**-0.5), maxval=fan_in**-0.5)
+
+
 class Linear(nn.Module):
-    """A dense layer that starts as PyTorch's does: weights and bias uniform in ±1/√fan-in."""
+    """A dense layer over the last `input_axes` axes, whose bias starts as its weights do."""
 
     width: int
+    input_axes: int = 1
+    zero_bias: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        bound = x.shape[-1] ** -0.5
-        uniform = functools.partial(jax.random.uniform, minval=-bound, maxval=bound)
-        kernel = self.param("kernel", uniform, (x.shape[-1], self.width))
-        bias = self.param("bias", uniform, (self.width,))
-        rows = x.reshape(-1, x.shape[-1])
+        batch, inputs = x.shape[: -self.input_axes], x.shape[-self.input_axes :]
+        fan_in = math.prod(inputs)
+        kernel = self.param("kernel", uniform(fan_in), (*inputs, self.width))
+        initial = nn.initializers.zeros if self.zero_bias else uniform(fan_in)
+        bias = self.param("bias", initial, (self.width,))
+        rows, kernel = x.reshape(-1, fan_in), kernel.reshape(fan_in, self.width)
         product = _product(rows, kernel) if _slow_left_transpose() else rows @ kernel
-        return (product + bias).reshape(*x.shape[:-1], self.width)
+        return (product + bias).reshape(*batch, self.width)
 
 
 def _slow_left_transpose() -> bool:
@@ -45,10 +55,18 @@ def _product_backward(saved: tuple, cotangent: jax.Array) -> tuple[jax.Array, ja
 _product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _product_backward)
 
 
+def dropout(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:
+    """Unlike Flax's, at a rate that may differ between vmapped runs."""
+    return jnp.where(_keep(x, rate, key), x * (1 / (1 - rate)), 0)
+
+
 def relu_dropout(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:
-    """ReLU, then dropout at a rate that may differ between vmapped runs."""
-    keep = jax.random.bits(key, x.shape, jnp.uint32) >= jnp.uint32(rate * 2.0**32)
-    return _gate(x, keep, 1 / (1 - rate))
+    """`dropout(relu(x))`, with a cheaper backward pass."""
+    return _gate(x, _keep(x, rate, key), 1 / (1 - rate))
+
+
+def _keep(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:
+    return jax.random.bits(key, x.shape, jnp.uint32) >= jnp.uint32(rate * 2.0**32)
 
 
 @jax.custom_jvp

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wildtab_jax import __version__
@@ -29,9 +29,13 @@ examples:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(_dispatch, sys.argv[1:] if argv is None else argv)
+
+
+def run_command(command: Callable[[Sequence[str]], None], argv: Sequence[str]) -> int:
+    """Turns what can go wrong into a short message and an exit code."""
     try:
-        flags, overrides = _take_overrides(sys.argv[1:] if argv is None else argv)
-        _dispatch(_parser().parse_args(flags), overrides)
+        command(argv)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -69,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+def take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Separates `--config.FIELD=VALUE` and `--config.FIELD VALUE` from the other flags."""
     flags, overrides = [], {}
     words = list(argv)
@@ -88,7 +92,9 @@ def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     return flags, overrides
 
 
-def _dispatch(args: argparse.Namespace, overrides: dict[str, str]) -> None:
+def _dispatch(argv: Sequence[str]) -> None:
+    flags, overrides = take_overrides(argv)
+    args = _parser().parse_args(flags)
     workdir = Path(args.workdir).expanduser() if args.workdir else None
     if args.command == "report":
         if workdir is None or args.config or overrides:
@@ -106,7 +112,7 @@ def _dispatch(args: argparse.Namespace, overrides: dict[str, str]) -> None:
     if not args.config:
         raise UserError("Name a config, as in: wildtab --config=configs/flights.py")
     name, config = load_config(args.config, overrides)
-    _cache_compilations()
+    cache_compilations()
     from wildtab_jax import api
 
     if args.command == "plan":
@@ -115,7 +121,7 @@ def _dispatch(args: argparse.Namespace, overrides: dict[str, str]) -> None:
         api.run(config, workdir or Path("runs", name))
 
 
-def _cache_compilations() -> None:
+def cache_compilations() -> None:
     """Keeps compiled programs in a private folder, unless the user has given JAX one."""
     import jax
 

@@ -1,17 +1,18 @@
 """From a config and its data to runs, and from runs to the batches that train together."""
 
 import dataclasses
+import importlib.util
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from wildtab_jax import search
+from wildtab_jax import models, search
+from wildtab_jax.baselines import BASELINES
 from wildtab_jax.config import Config, Train
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.models import MLP, SPACES
 from wildtab_jax.objectives import OBJECTIVES
 from wildtab_jax.records import Run, RunId
 from wildtab_jax.spaces import Space
@@ -25,9 +26,10 @@ LANES = 2
 _MAX_RUNS = 100_000
 # With no length given, training takes this many epochs, kept within this range of steps.
 _DEFAULT_EPOCHS, _DEFAULT_STEPS = 5, (2000, 10_000)
-# Up to this much work in a run of the greatest depth, padding every run to that depth costs less
+# Up to this much work in a run of the greatest depth, padding every MLP to that depth costs less
 # than compiling a program for each depth.
 _PADDED_FLOPS = 2e10
+_MAX_BASELINE_DRAWS = 8
 
 
 class Batch(NamedTuple):
@@ -44,7 +46,8 @@ class Plan:
     Attributes:
         evaluations: The steps after which validation is scored. The last is the run's length.
         model_space: Shared by every objective.
-        spaces: Each objective's own.
+        spaces: Each objective's own, and each baseline's.
+        draws: How many each of those gets.
     """
 
     config: Config
@@ -52,6 +55,7 @@ class Plan:
     evaluations: tuple[int, ...]
     model_space: Space
     spaces: Mapping[str, Space]
+    draws: Mapping[str, int]
     runs: tuple[Run, ...]
     notes: tuple[str, ...]
 
@@ -63,21 +67,22 @@ class Plan:
     def inputs(self) -> int:
         return self.dataset.splits["train"].inputs.shape[1]
 
+    @property
+    def loss(self) -> str:
+        return "cross_entropy" if self.dataset.classes else self.config.train.loss
+
     def exact_program(self, run: Run) -> Program:
-        """The program at the run's true shape."""
-        outputs = len(self.dataset.classes) or 1
-        model = MLP(self.config.model.width, int(run.hparams["layers"]), outputs)
-        loss = "cross_entropy" if self.dataset.classes else self.config.train.loss
-        return Program(model, OBJECTIVES[run.id.objective], loss, self.config.train.batch_size)
+        """The program at the run's own shape."""
+        model = models.build_model(self.config.model, len(self.dataset.classes) or 1, run.hparams)
+        return Program(model, OBJECTIVES[run.id.objective], self.loss, self.config.train.batch_size)
 
     def program(self, run: Run) -> Program:
         """The program that trains the run. It never depends on which other runs there are."""
         exact = self.exact_program(run)
-        depths = self.model_space["layers"].range
-        if depths is None:
-            return exact
-        padded = exact._replace(model=exact.model.clone(layers=int(depths[1]), padded=True))
-        return padded if self.steps * self._model_flops(padded) <= _PADDED_FLOPS else exact
+        padded = exact._replace(model=exact.model.bucket(self.model_space))
+        # Only plain MLPs have so few shapes that each can have a program.
+        is_long = self.steps * self._model_flops(padded) > _PADDED_FLOPS
+        return exact if is_long and self.config.model.name == "mlp" else padded
 
     def step_flops(self, program: Program) -> float:
         """Roughly the work in one step of one run."""
@@ -85,10 +90,11 @@ class Plan:
         return self._model_flops(program) + program.objective.cost * layer
 
     def batches(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Batch]:
-        """Those under way come first, then the longest, so that the cores finish together."""
+        """Networks only. Those under way lead, then the longest, so that cores end together."""
         groups = defaultdict(list)
         for run in runs:
-            groups[run.id not in started, self.program(run)].append(run)
+            if not run.id.is_baseline:
+                groups[run.id not in started, self.program(run)].append(run)
         batches = []
         for fresh, program in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
             # A run left over joins the first batch and takes turns there, so that no lane idles.
@@ -103,24 +109,40 @@ class Plan:
 
 
 def search_spaces(config: Config) -> tuple[Space, dict[str, Space]]:
-    """The model's space and each objective's, as the config edits them. Needs no data."""
-    for name in config.objectives:
-        if name not in OBJECTIVES:
-            raise unknown("objective", name, OBJECTIVES)
+    """The model's space, and each objective's and baseline's, as the config edits them.
+
+    It needs no data, and so finds mistakes before any is loaded.
+    """
+    for kind, names, known in (
+        ("objective", config.objectives, OBJECTIVES),
+        ("baseline", config.baselines, BASELINES),
+    ):
+        if misspelt := [name for name in names if name not in known]:
+            raise unknown(kind, misspelt[0], known)
+    for name in config.baselines:
+        module, install = BASELINES[name].module
+        if not importlib.util.find_spec(module):
+            raise UserError(f"The baseline {name} is not installed. Install it with: {install}")
     runs = len(config.objectives) * config.search.draws * config.search.seeds
     if runs > _MAX_RUNS:
         raise UserError(
             f"objectives, search.draws and search.seeds make {runs:,} runs; "
             f"the limit is {_MAX_RUNS:,}."
         )
+    models.model_width(config.model)
+
     edits = config.search.space
-    model_space = search.edit(SPACES[config.model.name], edits)
-    spaces = {name: search.edit(each.space, edits) for name, each in OBJECTIVES.items()}
-    known = dict.fromkeys(itertools.chain(model_space, *spaces.values()))
+    model_space = search.edit(models.model_space(config.model), edits)
+    declared = {name: each.space for name, each in OBJECTIVES.items()}
+    declared |= {name: each.space for name, each in BASELINES.items()}
+    spaces = {name: search.edit(space, edits) for name, space in declared.items()}
+    hyperparameters = dict.fromkeys(itertools.chain(model_space, *spaces.values()))
     for name in edits:
-        if name not in known:
-            raise unknown("hyperparameter in search.space", name, known)
-    return model_space, {name: spaces[name] for name in config.objectives}
+        if name not in hyperparameters:
+            raise unknown(
+                f"hyperparameter for {config.model.name} in search.space:", name, hyperparameters
+            )
+    return model_space, {name: spaces[name] for name in (*config.objectives, *config.baselines)}
 
 
 def make_plan(config: Config, dataset: Dataset) -> Plan:
@@ -136,19 +158,39 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
     lacking, notes = _lacking_domains(config.objectives, domains)
     spaces = {name: space for name, space in spaces.items() if name not in lacking}
 
-    steps = _length(config.train, len(training.targets) / (present * rows_each))
-    count = min(config.train.evaluations, steps)
-    runs = tuple(
-        Run(
-            RunId(config.model.name, objective, draw, seed),
-            search.sample({**model_space, **space}, draw, seed, steps),
-        )
-        for objective, space in spaces.items()
-        for draw in range(config.search.draws)
-        for seed in range(config.search.seeds)
+    steps_per_epoch = len(training.targets) / (present * rows_each)
+    steps = _length(config.train, steps_per_epoch)
+    # A draw for each epoch that the networks get keeps the baselines a small share of the time.
+    affordable = min(config.search.draws, _MAX_BASELINE_DRAWS, max(1, int(steps / steps_per_epoch)))
+    baseline_draws = config.search.baseline_draws or affordable
+    draws = {name: baseline_draws if name in BASELINES else config.search.draws for name in spaces}
+
+    runs = []
+    for name, space in spaces.items():
+        model, objective = (name, "erm") if name in BASELINES else (config.model.name, name)
+        whole = space if name in BASELINES else {**model_space, **space}
+        runs += [
+            Run(RunId(model, objective, draw, seed), search.sample(whole, draw, seed, steps))
+            for draw in range(draws[name])
+            for seed in range(config.search.seeds)
+        ]
+    evaluations = evenly_spaced(steps, config.train.evaluations)
+    return Plan(
+        config,
+        dataset,
+        evaluations,
+        model_space,
+        spaces,
+        draws,
+        tuple(runs),
+        (*dataset.notes, *notes),
     )
-    evaluations = tuple(steps * (index + 1) // count for index in range(count))
-    return Plan(config, dataset, evaluations, model_space, spaces, runs, (*dataset.notes, *notes))
+
+
+def evenly_spaced(length: int, most: int) -> tuple[int, ...]:
+    """Up to `most` distinct steps, of which the last is `length`."""
+    count = min(most, length)
+    return tuple(length * (index + 1) // count for index in range(count))
 
 
 def _length(train: Train, steps_per_epoch: float) -> int:

@@ -11,11 +11,12 @@ TEST_SPLITS = ("test_in", "test_out")
 HELD_OUT_SPLITS = VALID_SPLITS + TEST_SPLITS
 SPLITS = ("train", *HELD_OUT_SPLITS)
 
+BASELINE_NAMES = ("ridge", "xgboost", "catboost")
 RULES = ("average_out", "average_in", "worst_out", "worst_in")
 # Selection goes by each task's first metric.
 METRICS = {"regression": ("mae", "rmse", "mape"), "classification": ("accuracy",)}
 
-# Weights or optimiser state at their true, unpadded shapes, under names like "head/kernel".
+# Weights or optimiser state at their true, unpadded shapes, under names like "params/head/kernel".
 Arrays = dict[str, np.ndarray]
 
 
@@ -24,6 +25,15 @@ class RunId(NamedTuple):
     objective: str
     draw: int
     seed: int
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.model in BASELINE_NAMES
+
+    @property
+    def method(self) -> str:
+        """What the run competes as: its objective, or for a baseline its model."""
+        return self.model if self.is_baseline else self.objective
 
 
 class Run(NamedTuple):
@@ -41,6 +51,9 @@ class Record:
         errors: For each validation split, `[evaluation, domain]` MAE or percent misclassified.
         metrics: For each held-out split, `[evaluation, metric]` over all its rows. The test
             splits are scored only at evaluations that a selection rule chose.
+        cells: For each test split, `[rule, domain, period]` errors times their rows, at the
+            evaluation that each rule chose.
+        evaluations: The step of each evaluation. A baseline's steps are trees.
     """
 
     run: Run
@@ -48,6 +61,8 @@ class Record:
     finished: bool
     errors: Mapping[str, np.ndarray]
     metrics: Mapping[str, np.ndarray]
+    cells: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    evaluations: tuple[int, ...] = ()
 
     @property
     def status(self) -> str:

@@ -1,7 +1,7 @@
 """Settings: their defaults and checks, and how config files and flags change them."""
 
 from wildtab_jax.config.files import default_config, load_config, paper_config
-from wildtab_jax.config.schema import Config, Data, Model, Search, Train, freeze
+from wildtab_jax.config.schema import Config, Data, Model, Search, Train, flatten, freeze
 
 __all__ = [
     "Config",
@@ -10,6 +10,7 @@ __all__ = [
     "Search",
     "Train",
     "default_config",
+    "flatten",
     "freeze",
     "load_config",
     "paper_config",

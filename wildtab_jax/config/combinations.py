@@ -21,6 +21,13 @@ def check_combinations(config: Any) -> None:
     given = {
         each.name for each in dataclasses.fields(data) if getattr(data, each.name) != each.default
     }
+    if not config.objectives:
+        raise UserError("objectives must be a list of at least one name.")
+    for name in ("blocks", "heads"):
+        if config.model.name != "ft_transformer" and getattr(config.model, name) != getattr(
+            type(config.model), name
+        ):
+            raise UserError(f"model.{name} needs model.name=ft_transformer.")
     if data.task == "classification" and config.train.loss != "mae":
         raise UserError("train.loss is for regression. Classification always uses cross-entropy.")
     if data.name:

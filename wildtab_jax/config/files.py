@@ -43,6 +43,9 @@ def load_config(reference: str, overrides: Mapping[str, Any]) -> tuple[str, Conf
     if "train.epochs" in overrides:
         # Steps win over epochs, but a file's steps must not silence a flag.
         overrides = {"train.steps": None, **overrides}
+    if overrides.get("model.name") == "ft_transformer" != settings.get("model", {}).get("name"):
+        # The file's width is an MLP's, and no size for a token.
+        overrides = {"model.width": None, **overrides}
     for dotted, value in overrides.items():
         *groups, name = dotted.split(".")
         group = settings

@@ -48,8 +48,10 @@ class Data:
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    name: str = _setting("mlp", one_of("mlp"))
-    width: int = _setting(64, whole(1, 4096))
+    name: str = _setting("mlp", one_of("mlp", "mlp_plr", "mlp_t_lr", "ft_transformer"))
+    width: int | None = _setting(None, optional(whole(1, 4096)))
+    blocks: int = _setting(3, whole(1, 6))
+    heads: int = _setting(8, whole(1, 64))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Train:
 class Search:
     draws: int = _setting(20, whole(1, 10_000))
     seeds: int = _setting(3, whole(1, 1000))
+    baseline_draws: int | None = _setting(None, optional(whole(1, 1000)))
     space: Mapping[str, tuple[float, ...]] = dataclasses.field(
         default_factory=dict, metadata={"parse_each": values.pin_or_range}
     )
@@ -77,6 +80,7 @@ class Config:
     train: Train = dataclasses.field(default_factory=Train)
     search: Search = dataclasses.field(default_factory=Search)
     objectives: tuple[str, ...] = _setting(tuple(_PAPER_OBJECTIVES.split()), values.identifiers)
+    baselines: tuple[str, ...] = _setting((), values.identifiers)
     selection: str = _setting("average_out", one_of(*RULES))
 
 

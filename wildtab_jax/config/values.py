@@ -91,10 +91,8 @@ def names(value: Any) -> tuple[str, ...]:
 
 
 def identifiers(value: Any) -> tuple[str, ...]:
-    """One or more names of ours, so that `IB-ERM` is `ib_erm`."""
-    if not names(value):
-        raise ValueError("a list of at least one name")
-    return names([name.lower().replace("-", "_") for name in names(value)])
+    """Names of ours, so that `IB-ERM` is `ib_erm`."""
+    return names([name.lower().replace("-", "_") for name in names(value) if name != "None"])
 
 
 def bins(value: Any) -> int | tuple[float, ...]:

@@ -3,18 +3,20 @@
 import dataclasses
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.data.domains import assign_domains
+from wildtab_jax.data.domains import assign_domains, block_starts
 from wildtab_jax.data.encoding import Encoding, Ignored, moments
+from wildtab_jax.data.overview import split_map, target_histograms
 from wildtab_jax.data.split import check_sizes
 from wildtab_jax.data.times import show_time
 from wildtab_jax.errors import UserError
-from wildtab_jax.records import SPLITS
+from wildtab_jax.records import SPLITS, TEST_SPLITS
 
+_PERIODS = 8
 _MAX_INPUTS = 10_000
 _MAX_ENCODED_CELLS = 10**9
 
@@ -46,6 +48,18 @@ class Split(NamedTuple):
     rows: np.ndarray  # [row], positions among the data rows of the files
     sources: Sequence[str] = ()
     period: Sequence[str] = ()  # the first and last time
+    # [row], for the test splits: blocks of time, or failing that of row order
+    periods: np.ndarray | None = None
+    period_starts: Sequence[str] = ()
+
+    def cells(self) -> np.ndarray:
+        """Each row's position in a `[domain, period]` grid."""
+        domains = self.domains.codes.astype(np.int32)
+        return domains if self.periods is None else domains * _PERIODS + self.periods
+
+    def cell_rows(self) -> np.ndarray:
+        shape = len(self.domains.categories), 1 if self.periods is None else _PERIODS
+        return np.bincount(self.cells(), minlength=shape[0] * shape[1]).reshape(shape)
 
     @property
     def has_mape(self) -> bool:
@@ -62,6 +76,7 @@ class Dataset:
         roles: What each of the target, source and time columns is, in words.
         notes: What the user should know about how the table was used.
         caveat: What every output must say, if the files are not what they stand for.
+        overview: Summaries for the report's pictures.
     """
 
     splits: dict[str, Split]
@@ -73,6 +88,7 @@ class Dataset:
     notes: Sequence[str] = ()
     classes: Sequence[str] = ()
     caveat: str = ""
+    overview: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def task(self) -> str:
@@ -93,25 +109,22 @@ def assemble(
 
     digest, splits, start = hashlib.sha256(inputs.digest.encode()), {}, 0
     for name, each in members.items():
-        splits[name] = split = Split(
-            inputs.values[start : start + len(each)],
-            rows.targets[each],
-            domains.by_split[name][sorting[name]],
-            rows.positions[each],
-            []
-            if rows.sources is None
-            else list(rows.sources[each].remove_unused_categories().categories),
-            []
-            if rows.times is None
-            else [show_time(end(rows.times[each])) for end in (np.min, np.max)],
+        values = inputs.values[start : start + len(each)]
+        split = Split(
+            values, rows.targets[each], domains.by_split[name][sorting[name]], rows.positions[each]
         )
-        digest.update(split.targets.tobytes() + split.domains.codes.tobytes())
+        splits[name] = split = _place(split, rows, each, with_periods=name in TEST_SPLITS)
+        digest.update(split.targets.tobytes() + split.cells().tobytes())
         start += len(each)
     if not np.ptp(splits["train"].targets):
         raise UserError(
             "The target is the same in every training row, so there is nothing to learn."
         )
     mean, scale = (0.0, 1.0) if classes else moments(splits["train"].targets)
+    overview = {
+        "map": split_map(rows.splits, rows.sources, rows.times),
+        "targets": target_histograms(rows.splits, rows.targets, classes),
+    }
     return Dataset(
         splits,
         inputs.columns,
@@ -120,7 +133,24 @@ def assemble(
         digest.hexdigest(),
         notes=domains.notes,
         classes=classes,
+        overview=overview,
     )
+
+
+def _place(split: Split, rows: Rows, members: np.ndarray, with_periods: bool) -> Split:
+    """Adds where and when the split's rows are from."""
+    if rows.sources is not None:
+        split = split._replace(
+            sources=list(rows.sources[members].remove_unused_categories().categories)
+        )
+    times = split.rows if rows.times is None else rows.times[members]
+    if rows.times is not None:
+        split = split._replace(period=[show_time(times.min()), show_time(times.max())])
+    if not with_periods:
+        return split
+    starts = block_starts(times, _PERIODS)
+    periods = np.searchsorted(starts[1:], times, side="right").astype(np.int32)
+    return split._replace(periods=periods, period_starts=[show_time(start) for start in starts])
 
 
 def encode_inputs(

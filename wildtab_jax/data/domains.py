@@ -71,6 +71,11 @@ def pool(labels: pd.Categorical, least: int = MIN_DOMAIN_ROWS) -> pd.Categorical
     return pd.Categorical.from_codes(pool_of[labels.codes], pd.Index(names))
 
 
+def block_starts(times: np.ndarray, most: int) -> np.ndarray:
+    """The first times of blocks with about equal rows. Ties can make them fewer."""
+    return np.unique(np.sort(times)[len(times) * np.arange(most) // most])
+
+
 def _pool_name(members: list[str]) -> str:
     others = len(members) - _NAMES_IN_A_POOL
     return " + ".join(members[:_NAMES_IN_A_POOL] + [f"{others} more"] * (others > 0))
@@ -78,7 +83,7 @@ def _pool_name(members: list[str]) -> str:
 
 def _time_blocks(times: np.ndarray, like: np.ndarray) -> pd.Categorical:
     """Labels `times` with blocks that hold about equal shares of `like`."""
-    starts = np.unique(np.sort(like)[len(like) * np.arange(_TIME_BLOCKS) // _TIME_BLOCKS])
+    starts = block_starts(like, _TIME_BLOCKS)
     names = [f"from {show_time(start)}" for start in starts]
     return pd.Categorical.from_codes(
         np.searchsorted(starts[1:], times, side="right"), pd.Index(names)

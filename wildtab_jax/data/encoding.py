@@ -78,6 +78,8 @@ class Ignored:
     reason: str
 
 
+_ID_OR_TEXT = "an id or free text, with too few repeated values"
+DROPPED = "in data.drop"
 Encoding = Number | Category
 _KINDS = {"number": Number, "category": Category, "ignored": Ignored}
 
@@ -102,12 +104,14 @@ def fit_column(values: pd.Series, categorical: bool = False) -> Encoding | Ignor
         )
     if not categorical and looks_like_dates(values):
         return Ignored(name, "dates")
+    if values.is_unique:
+        return Ignored(name, _ID_OR_TEXT)
     counts = pd.Series(_levels(values)).value_counts().sort_index()
     if len(counts) == 1:
         return Ignored(name, "constant in training" if counts.index[0] else "empty in training")
     common = counts[counts >= _MIN_LEVEL_ROWS].nlargest(_MAX_LEVELS).sort_index()
     if len(common) < 2:
-        return Ignored(name, "an id or free text, with too few repeated values")
+        return Ignored(name, _ID_OR_TEXT)
     return Category(name, tuple(common.index), tuple((common / common.sum()).tolist()))
 
 

@@ -21,6 +21,7 @@ _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺]|USD|EUR|GBP|CHF)"
 # Cells such as 1,234 and 1.234 mean different numbers under the two decimal marks.
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_MAY_BE_NUMBER = rf"\W*{_CURRENCY}?\W*\d"
 _SAMPLE_ROWS = 2000
 
 
@@ -55,7 +56,7 @@ def respell_numbers(table: pd.DataFrame, decimal: str | None, likely: str | None
     for name, cells in text.items():
         is_point = (decimal or next(iter(shown[name]), fallback)) == "."
         table[name] = _as_plain(cells, is_point)
-        if table[name].dtype == "str":
+        if table[name].dtype == "str" and cells.str.match(_MAY_BE_NUMBER).any():
             table[name] = _respell(cells, decimal, fallback)
     return table
 

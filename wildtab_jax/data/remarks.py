@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.data.encoding import Encoding, Ignored, Number, is_among
+from wildtab_jax.data.encoding import DROPPED, Encoding, Ignored, Number, is_among
 from wildtab_jax.data.numbers import is_blank, to_numbers
 from wildtab_jax.errors import listing
 
@@ -17,7 +17,9 @@ _NEAR_SUM = 1e-3  # share of the target's spread that a linear fit leaves
 
 def column_notes(columns: Sequence[Encoding | Ignored], table: pd.DataFrame) -> list[str]:
     notes = []
-    for reason in dict.fromkeys(each.reason for each in columns if isinstance(each, Ignored)):
+    reasons = dict.fromkeys(each.reason for each in columns if isinstance(each, Ignored))
+    reasons.pop(DROPPED, None)  # the user knows
+    for reason in reasons:
         names = [
             each.column for each in columns if isinstance(each, Ignored) and each.reason == reason
         ]

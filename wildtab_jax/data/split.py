@@ -71,7 +71,7 @@ def time_blocks(times: np.ndarray, settings: Data) -> np.ndarray:
         raise UserError(
             "valid_out would be empty: no row lies from data.valid_from up to data.test_from."
         )
-    return np.digitize(np.searchsorted(distinct, times), [valid, test]) == np.arange(3)[:, None]
+    return np.searchsorted(distinct[[valid, test]], times, side="right") == np.arange(3)[:, None]
 
 
 def source_blocks(

@@ -9,6 +9,7 @@ from wildtab_jax.config import Data
 from wildtab_jax.data import split
 from wildtab_jax.data.dataset import Dataset, Inputs, Rows, assemble, encode_inputs
 from wildtab_jax.data.encoding import (
+    DROPPED,
     Category,
     Encoding,
     Ignored,
@@ -178,7 +179,7 @@ def _fit_inputs(table: pd.DataFrame, rows: Rows, settings: Data) -> list[Encodin
     for name in sorted(names, key=lambda name: (column_key(name), name)):
         values = table[name].take(rows.positions[training])
         if name in settings.drop:
-            fitted.append(Ignored(name, "in data.drop"))
+            fitted.append(Ignored(name, DROPPED))
             continue
         each = fit_column(values, categorical=name in settings.categorical)
         if (

@@ -1,15 +1,16 @@
-"""The paper's MLP."""
-
-from collections.abc import Mapping
+"""The paper's MLP, on the inputs themselves or on an embedding of each."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from wildtab_jax.layers import Linear, relu_dropout
+from wildtab_jax.models.embeddings import Embedding
+from wildtab_jax.models.interface import Hparams, Model
+from wildtab_jax.spaces import Space
 
 
-class MLP(nn.Module):
+class MLP(Model):
     """Hidden layers of Linear, ReLU and dropout, then a linear head.
 
     Attributes:
@@ -17,18 +18,18 @@ class MLP(nn.Module):
             `hparams["layers"]` pass their input on, so runs of any depth can share a program.
     """
 
-    width: int
     layers: int
-    outputs: int
+    embedding: Embedding | None = None
     padded: bool = False
 
     @nn.compact
     def __call__(
-        self, x: jax.Array, hparams: Mapping[str, jax.Array], *, train: bool
+        self, x: jax.Array, hparams: Hparams, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """Maps `[row, input]` to `[row, width]` features and `[row, output]` predictions."""
+        if self.embedding:
+            x = self.embedding(x, hparams)
         for index in range(self.layers):
-            hidden = Linear(self.width, name=f"hidden_{index}")(x)
+            hidden = Linear(self.width, input_axes=x.ndim - 1, name=f"hidden_{index}")(x)
             if train:
                 hidden = relu_dropout(hidden, hparams["dropout"], self.make_rng("dropout"))
             else:
@@ -37,6 +38,18 @@ class MLP(nn.Module):
             x = jnp.where(index < hparams["layers"], hidden, x) if may_skip else hidden
         return x, Linear(self.outputs, name="head")(x)
 
+    @nn.nowrap
     def multiplications(self, inputs: int) -> int:
-        """Those of one row's forward pass."""
-        return self.width * (inputs + (self.layers - 1) * self.width + self.outputs)
+        each_input = self.width
+        if self.embedding:
+            each_input = self.embedding.size * (self.embedding.encoded + self.width)
+        return inputs * each_input + self.width * ((self.layers - 1) * self.width + self.outputs)
+
+    @nn.nowrap
+    def bucket(self, space: Space) -> "MLP":
+        depths = space["layers"].range
+        return self.clone(
+            layers=int(depths[1]) if depths else self.layers,
+            padded=bool(depths),
+            embedding=self.embedding and self.embedding.bucket(space),
+        )

@@ -5,6 +5,7 @@ from rich.console import Console
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding import Category, Encoding, Ignored
 from wildtab_jax.errors import listing
+from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan
 from wildtab_jax.report.terminal import plain_table
 
@@ -23,11 +24,15 @@ def print_plan(console: Console, plan: Plan) -> None:
 
     for note in plan.notes:
         console.print(note)
-    search, model = config.search, config.model
+    by_draws = {
+        draws: [name for name in plan.draws if plan.draws[name] == draws]
+        for draws in plan.draws.values()
+    }
+    budgets = "; ".join(f"{draws} draws of {', '.join(names)}" for draws, names in by_draws.items())
     console.print(
-        f"\n{len(plan.runs):,} runs: {search.draws} draws and {search.seeds} seeds of "
-        f"{', '.join(plan.spaces)}.\n"
-        f"Model: {model.name} of width {model.width}, on {plan.inputs:,} inputs.\n"
+        f"\n{len(plan.runs):,} runs, over {config.search.seeds} seeds: {budgets}.\n"
+        f"Model: {config.model.name} of width {model_width(config.model)}, "
+        f"on {plan.inputs:,} inputs.\n"
         f"Training: {plan.steps:,} steps of {config.train.batch_size} rows, "
         f"with {len(plan.evaluations)} evaluations."
     )

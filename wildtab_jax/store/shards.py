@@ -1,7 +1,7 @@
 """One Orbax checkpoint that holds the snapshots of many runs.
 
 Orbax's cost grows with the number of checkpoints and leaves, far more than with their size. So a
-shard stacks its runs' scores, and packs all their weights into one array for each dtype.
+shard packs its runs' scores into one array for each dtype, and their weights likewise.
 """
 
 import logging
@@ -19,46 +19,32 @@ from wildtab_jax.records import Arrays, Record, Run, RunId, Snapshot
 
 # Where each array lies in the packed one of its dtype: name -> [dtype, offset, shape].
 Index = dict[str, Any]
+_SCORES = ("errors", "metrics", "cells")
 
 # Orbax warns of this at every save without OCDBT.
 logging.getLogger("absl").addFilter(lambda record: "merge of OCDBT" not in str(record.msg))
 
 
 def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
-    pieces: dict[str, list[np.ndarray]] = defaultdict(list)
-    lengths: dict[str, int] = defaultdict(int)
-
-    def pack(arrays: Arrays) -> Index:
-        index = {}
-        for name, array in arrays.items():
-            dtype = array.dtype.name
-            index[name] = [dtype, lengths[dtype], array.shape]
-            pieces[dtype].append(array.ravel())
-            lengths[dtype] += array.size
-        return index
-
+    scores, arrays = _Packer(), _Packer()
     entries = [
         {
             "id": record.run.id._asdict(),
             "hparams": dict(record.run.hparams),
             "step": record.step,
             "finished": record.finished,
-            "weights": {str(evaluation): pack(each) for evaluation, each in weights.items()},
-            "state": pack(state),
+            "evaluations": record.evaluations,
+            **{field: scores.add(getattr(record, field)) for field in _SCORES},
+            "weights": {str(evaluation): arrays.add(each) for evaluation, each in weights.items()},
+            "state": arrays.add(state),
         }
         for record, weights, state in snapshots
     ]
-    records = [snapshot.record for snapshot in snapshots]
-    contents: dict[str, Any] = {
-        "scores": {
-            "errors": _stack([record.errors for record in records]),
-            "metrics": _stack([record.metrics for record in records]),
-        }
-    }
-    if pieces:  # runs that diverged at once leave no weights
-        contents["arrays"] = {dtype: np.concatenate(each) for dtype, each in pieces.items()}
+    # Runs that diverged at once leave no weights, and Orbax saves no empty tree.
+    parts = {"scores": scores.packed(), "arrays": arrays.packed()}
+    parts = {name: part for name, part in parts.items() if part}
     with atomic(path) as scratch, _context():
-        ocp.save_checkpointables(scratch, contents, custom_metadata={"runs": entries})
+        ocp.save_checkpointables(scratch, parts, custom_metadata={"runs": entries})
 
 
 def read_records(path: Path) -> list[Record]:
@@ -68,49 +54,62 @@ def read_records(path: Path) -> list[Record]:
 
 def read_snapshots(path: Path) -> list[Snapshot]:
     entries, records = _read(path)
-    packed = {}
-    if any(entry["weights"] or entry["state"] for entry in entries):
-        packed = _load(path, "arrays")
-
-    def unpack(index: Index) -> Arrays:
-        return {
-            name: packed[dtype][offset : offset + math.prod(shape)].reshape(shape)
-            for name, (dtype, offset, shape) in index.items()
-        }
-
+    has_arrays = any(entry["weights"] or entry["state"] for entry in entries)
+    packed = _load(path, "arrays") if has_arrays else {}
     return [
         Snapshot(
             record,
-            {int(evaluation): unpack(index) for evaluation, index in entry["weights"].items()},
-            unpack(entry["state"]),
+            {int(key): _unpack(packed, index) for key, index in entry["weights"].items()},
+            _unpack(packed, entry["state"]),
         )
         for entry, record in zip(entries, records, strict=True)
     ]
 
 
+class _Packer:
+    def __init__(self) -> None:
+        self._pieces: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._lengths: dict[str, int] = defaultdict(int)
+
+    def add(self, arrays: Arrays) -> Index:
+        index = {}
+        for name, array in arrays.items():
+            dtype = array.dtype.name
+            index[name] = [dtype, self._lengths[dtype], array.shape]
+            self._pieces[dtype].append(array.ravel())
+            self._lengths[dtype] += array.size
+        return index
+
+    def packed(self) -> Arrays:
+        return {dtype: np.concatenate(pieces) for dtype, pieces in self._pieces.items()}
+
+
+def _unpack(packed: Arrays, index: Index) -> Arrays:
+    return {
+        name: packed[dtype][offset : offset + math.prod(shape)].reshape(shape)
+        for name, (dtype, offset, shape) in index.items()
+    }
+
+
 def _read(path: Path) -> tuple[list[Any], list[Record]]:
     with _context():
         entries = ocp.checkpointables_metadata(path).custom_metadata["runs"]
-    scores = _load(path, "scores")
+    packed = _load(path, "scores")
     return entries, [
         Record(
             Run(RunId(**entry["id"]), entry["hparams"]),
             entry["step"],
             entry["finished"],
-            {split: stacked[position] for split, stacked in scores["errors"].items()},
-            {split: stacked[position] for split, stacked in scores["metrics"].items()},
+            evaluations=tuple(entry["evaluations"]),
+            **{field: _unpack(packed, entry[field]) for field in _SCORES},
         )
-        for position, entry in enumerate(entries)
+        for entry in entries
     ]
 
 
 def _load(path: Path, part: str) -> Any:
     with _context():
         return ocp.load_checkpointables(path, {part: None})[part]
-
-
-def _stack(by_run: Sequence[Any]) -> Arrays:
-    return {split: np.stack([each[split] for each in by_run]) for split in by_run[0]}
 
 
 def _context() -> Any:

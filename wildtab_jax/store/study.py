@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import json
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from wildtab_jax.files import atomic
 
 FORMAT = 1
 _FILE = "study.json"
-_OUTPUTS = ("results.csv", "runs.csv", "splits.parquet")
+_OUTPUTS = ("results.csv", "runs.csv", "splits.parquet", "report.html")
 
 Settings = Mapping[str, Any]
 
@@ -28,18 +28,20 @@ class Study:
         config: That of the latest command.
         fingerprint: Of the data as the runs saw it.
         settings: All else that shaped every run, under config field names.
-        objectives: The same for each objective's runs alone.
-        evaluations: The steps after which validation was scored.
+        methods: The same for the runs of each objective or baseline alone.
+        draws: How many the latest command asked for, of each of its methods.
         data: The task, encodings and splits.
+        environment: The versions and hardware of the latest command that trained.
         notes: What a reader of the results should know.
     """
 
     config: Settings
     fingerprint: str
     settings: Settings
-    objectives: Mapping[str, Settings]
-    evaluations: list[int]
+    methods: Mapping[str, Settings]
+    draws: Mapping[str, int]
     data: Settings
+    environment: Mapping[str, str]
     notes: list[str]
 
 
@@ -81,8 +83,8 @@ def check_study(workdir: Path, study: Study) -> Study | None:
         named = _changes(stored.config["data"], study.config["data"], prefix="data.")
         changes += named or ["the table's contents have changed"]
     changes += _changes(stored.settings, study.settings)
-    for name in stored.objectives.keys() & study.objectives.keys():
-        changes += _changes(stored.objectives[name], study.objectives[name])
+    for name in stored.methods.keys() & study.methods.keys():
+        changes += _changes(stored.methods[name], study.methods[name])
     if changes:
         raise UserError(
             f"The runs in {workdir} were trained with other settings or data:\n"
@@ -92,16 +94,18 @@ def check_study(workdir: Path, study: Study) -> Study | None:
     return stored
 
 
-def write_study(workdir: Path, study: Study, trained: Iterable[str]) -> None:
-    """Records the study, binding the workdir to the settings of the `trained` objectives.
+def write_study(workdir: Path, study: Study, trained: Collection[str]) -> None:
+    """Records the study, binding the workdir to the settings of the `trained` methods.
 
     It checks again under a lock, since another command may have got there first.
     """
     with FileLock(workdir / ".lock"):
         stored = check_study(workdir, study)
-        objectives = dict(stored.objectives) if stored else {}
-        objectives |= {name: study.objectives[name] for name in trained}
-        content = {"format": FORMAT, **dataclasses.asdict(study), "objectives": objectives}
+        methods = dict(stored.methods) if stored else {}
+        methods |= {name: study.methods[name] for name in trained}
+        content = {"format": FORMAT, **dataclasses.asdict(study), "methods": methods}
+        if stored and not trained:
+            content["environment"] = stored.environment
         with atomic(workdir / _FILE) as path:
             path.write_text(json.dumps(content, indent=1), encoding="utf-8")
 

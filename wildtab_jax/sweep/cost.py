@@ -7,9 +7,11 @@ from collections.abc import Collection, Sequence
 import jax
 import jax.numpy as jnp
 
+from wildtab_jax.baselines import BASELINES
 from wildtab_jax.plan import LANES, Batch, Plan
-from wildtab_jax.records import RULES, TEST_SPLITS, VALID_SPLITS, RunId
+from wildtab_jax.records import RULES, TEST_SPLITS, VALID_SPLITS, Run, RunId
 from wildtab_jax.sweep.pool import cores
+from wildtab_jax.trainer import lanes
 
 # Measured: the share of the matrix-product rate that a whole search reaches; the work that a core
 # could have done in the time that it takes to compile a program; and the libraries' own memory.
@@ -21,15 +23,23 @@ _LONG_SECONDS = 1800
 
 
 def describe_cost(plan: Plan) -> str:
-    work = step_work(plan, plan.batches(plan.runs))
-    weights = [4 * plan.exact_program(run).model.multiplications(plan.inputs) for run in plan.runs]
+    batches = plan.batches(plan.runs)
+    work = run_work(plan, batches, [run for run in plan.runs if run.id.is_baseline])
+    weights = [
+        sum(
+            leaf.size * 4
+            for leaf in jax.tree.leaves(lanes.variable_shapes(program, runs[0], plan.inputs))
+        )
+        for program, runs in batches
+        for _ in runs
+    ]
     data = sum(split.inputs.nbytes for split in plan.dataset.splits.values())
     # Each lane holds weights, gradients and two moments, twice over, beside its checkpoints.
     memory = _BASE_BYTES + 2 * data + cores() * LANES * (8 + len(RULES)) * max(weights)
     return (
         f"They need about {memory / 1e9:.1f} GB of memory and "
         f"{_CHECKPOINTS_KEPT * sum(weights) / 1e6:,.0f} MB of disk. "
-        + describe_time(plan, estimate_seconds([each * plan.steps for each in work.values()]))
+        + describe_time(plan, estimate_seconds(work.values()))
     )
 
 
@@ -57,18 +67,18 @@ def matmul_rate(size: int = 1024, repeats: int = 5) -> float:
     return 2 * size**3 / min(times)
 
 
-def step_work(plan: Plan, batches: Sequence[Batch]) -> dict[RunId, float]:
-    """The FLOPs in a step of each run, with its share of scoring and compiling."""
+def run_work(plan: Plan, batches: Sequence[Batch], baselines: Sequence[Run]) -> dict[RunId, float]:
+    """The FLOPs in each run, with its share of scoring and compiling."""
     rows = {name: len(split.rows) for name, split in plan.dataset.splits.items()}
     scored = len(plan.evaluations) * sum(rows[name] for name in VALID_SPLITS)
     scored += _CHECKPOINTS_KEPT * sum(rows[name] for name in TEST_SPLITS)
     sharing = Counter(batch.program for batch in batches for _ in batch.runs)
-    work: dict[RunId, float] = {}
+    values = rows["train"] * plan.inputs * (len(plan.dataset.classes) or 1)
+    work = {run.id: BASELINES[run.id.model].cost * values for run in baselines}
     for program, runs in batches:
         scoring = 2 * scored * program.model.multiplications(plan.inputs)
-        step = (plan.step_flops(program) + scoring / plan.steps) * max(1, LANES / len(runs))
-        compiling = _COMPILE_FLOPS / sharing[program] / plan.steps
-        work |= {run.id: step + compiling for run in runs}
+        each = (plan.steps * plan.step_flops(program) + scoring) * max(1, LANES / len(runs))
+        work |= {run.id: each + _COMPILE_FLOPS / sharing[program] for run in runs}
     return work
 
 

@@ -1,18 +1,24 @@
 """What the workdir keeps about a plan, so that its runs can be read and extended without it."""
 
+import contextlib
 import dataclasses
+import platform
+from importlib import metadata
 from pathlib import Path
 
+import jax
 import pandas as pd
 
-from wildtab_jax import search
+from wildtab_jax import __version__, search
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding import to_json
 from wildtab_jax.files import atomic
+from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan
 from wildtab_jax.records import HELD_OUT_SPLITS
 from wildtab_jax.spaces import Space
 from wildtab_jax.store.study import Study
+from wildtab_jax.sweep.pool import cores
 
 
 def describe_study(plan: Plan) -> Study:
@@ -26,14 +32,15 @@ def describe_study(plan: Plan) -> Study:
         fingerprint=dataset.fingerprint,
         settings={
             **{f"model.{name}": value for name, value in dataclasses.asdict(config.model).items()},
+            "model.width": model_width(config.model),
             "train.steps": plan.steps,
             "train.evaluations": len(plan.evaluations),
             "train.batch_size": config.train.batch_size,
             "train.loss": config.train.loss,
             **_describe_space(plan.model_space),
         },
-        objectives={name: _describe_space(space) for name, space in plan.spaces.items()},
-        evaluations=list(plan.evaluations),
+        methods={name: _describe_space(space) for name, space in plan.spaces.items()},
+        draws=plan.draws,
         data={
             "task": dataset.task,
             "classes": dataset.classes,
@@ -44,13 +51,17 @@ def describe_study(plan: Plan) -> Study:
             "columns": [to_json(each) for each in dataset.columns],
             "splits": {
                 name: {
-                    "domains": split.domains.value_counts().to_dict(),
+                    "domains": list(split.domains.categories),
+                    "cell_rows": split.cell_rows().tolist(),
+                    "period_starts": split.period_starts,
                     "sources": split.sources,
                     "period": split.period,
                 }
                 for name, split in dataset.splits.items()
             },
+            **dataset.overview,
         },
+        environment=_environment(),
         notes=notes,
     )
 
@@ -68,3 +79,27 @@ def write_splits(workdir: Path, dataset: Dataset) -> None:
 
 def _describe_space(space: Space) -> dict[str, str]:
     return {f"search.space.{name}": search.describe(each) for name, each in space.items()}
+
+
+def _environment() -> dict[str, str]:
+    device = jax.devices()[0]
+    hardware = f"{cores()} CPU cores ({platform.machine()}, {platform.system()})"
+    versions = {"wildtab_jax": __version__, "python": platform.python_version()}
+    for name in (
+        "jax",
+        "flax",
+        "optax",
+        "orbax-checkpoint",
+        "numpy",
+        "pandas",
+        "scikit-learn",
+        "xgboost",
+        "xgboost-cpu",
+        "catboost",
+    ):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return {
+        "hardware": hardware if device.platform == "cpu" else f"{device.device_kind}, {hardware}",
+        **versions,
+    }

@@ -6,14 +6,16 @@ releases the GIL, and they share one copy of the data and of each program.
 
 import queue
 import threading
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import joblib
 
 from wildtab_jax.plan import Batch, Plan
-from wildtab_jax.records import RunId, Snapshot
-from wildtab_jax.sweep.batch import Progress, train_batch, warm_up
+from wildtab_jax.records import Run, RunId, Snapshot
+from wildtab_jax.sweep.baseline import train_baseline
+from wildtab_jax.sweep.batch import train_batch, warm_up
+from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.tables import Tables
 from wildtab_jax.trainer.step import Program
 
@@ -25,10 +27,11 @@ def cores() -> int:
     return joblib.cpu_count()
 
 
-def train_batches(
+def train_runs(
     plan: Plan,
     tables: Tables,
     batches: Sequence[Batch],
+    baselines: Sequence[Run],
     saved: Mapping[RunId, Snapshot],
     stop: threading.Event,
 ) -> Generator[dict[RunId, Progress], None, None]:
@@ -39,9 +42,10 @@ def train_batches(
     news: queue.SimpleQueue[list[Progress]] = queue.SimpleQueue()
     compiled: dict[Program, Future] = {}
 
-    def work(batch: Batch) -> None:
-        compiled[batch.program].result()
-        for progress in train_batch(plan, tables, batch, saved):
+    def work(job: Iterator[list[Progress]], after: Future | None = None) -> None:
+        if after:
+            after.result()
+        for progress in job:
             news.put(progress)
             if stop.is_set():
                 return
@@ -58,9 +62,12 @@ def train_batches(
         # Compiling keeps a few programs ahead of training, so that no core waits for another.
         for _ in range(cores()):
             compile_next()
-        pending = set()
+        pending = {
+            pool.submit(work, train_baseline(plan, tables, run, stop.is_set)) for run in baselines
+        }
         for batch in batches:
-            pending.add(pool.submit(work, batch))
+            job = train_batch(plan, tables, batch, saved)
+            pending.add(pool.submit(work, job, compiled[batch.program]))
             if batch is first_uses[batch.program]:
                 compile_next()
         while pending and not stop.is_set():

@@ -2,14 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from wildtab_jax.plan import Batch, Plan
+from wildtab_jax.plan import Plan
 from wildtab_jax.records import Record, RunId
-from wildtab_jax.sweep.cost import duration, estimate_seconds, step_work
+from wildtab_jax.sweep.cost import duration, estimate_seconds
 
 _LOG_SECONDS = 30
 
@@ -18,12 +18,16 @@ class Tracker:
     """Shows a live bar in a terminal, and prints a line now and then in a log."""
 
     def __init__(
-        self, console: Console, plan: Plan, batches: Sequence[Batch], saved: Mapping[RunId, Record]
+        self,
+        console: Console,
+        plan: Plan,
+        work: Mapping[RunId, float],
+        saved: Mapping[RunId, Record],
     ) -> None:
-        self._console, self._plan, self._step_work = console, plan, step_work(plan, batches)
+        """`work` has the whole cost of each run to be trained, of which `saved` has done some."""
+        self._console, self._plan, self._run_work = console, plan, work
         self._left = {
-            run: work * (plan.steps - (saved[run].step if run in saved else 0) + 1)
-            for run, work in self._step_work.items()
+            run: self._work_left(saved[run]) if run in saved else work[run] for run in work
         }
         self._work = sum(self._left.values())
         self._statuses = Counter(saved[run.id].status for run in plan.runs if run.id in saved)
@@ -49,8 +53,7 @@ class Tracker:
 
     def update(self, records: Iterable[Record]) -> None:
         for record in records:
-            steps_left = self._plan.steps - record.step
-            self._left[record.run.id] = self._step_work[record.run.id] * steps_left
+            self._left[record.run.id] = self._work_left(record)
             self._statuses[record.status] += 1
         share, now = 1 - sum(self._left.values()) / self._work, time.monotonic()
         # The estimate counts as a twentieth of the search, so the measured pace soon takes over.
@@ -63,3 +66,8 @@ class Tracker:
         if not self._live and now - self._logged >= _LOG_SECONDS:
             self._logged = now
             self._console.print(f"{share:4.0%} {text}")
+
+    def _work_left(self, record: Record) -> float:
+        # Testing counts as one more step.
+        steps = record.evaluations[-1] + 1
+        return self._run_work[record.run.id] * (steps - record.step - record.finished) / steps

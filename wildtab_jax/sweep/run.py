@@ -15,10 +15,10 @@ from wildtab_jax.plan import Plan
 from wildtab_jax.records import RunId
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.store.study import check_study, write_study
-from wildtab_jax.sweep.batch import Progress
-from wildtab_jax.sweep.cost import describe_time
+from wildtab_jax.sweep.cost import describe_time, run_work
 from wildtab_jax.sweep.describe import describe_study, write_splits
-from wildtab_jax.sweep.pool import train_batches
+from wildtab_jax.sweep.ledger import Progress
+from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.progress import Tracker
 from wildtab_jax.sweep.tables import Tables
 
@@ -40,7 +40,7 @@ def run_sweep(plan: Plan, workdir: Path, console: Console) -> None:
     def save() -> None:
         nonlocal first_save
         # The workdir is bound to its settings only now, so a false start leaves it free.
-        write_study(workdir, study, {run.objective for run in unsaved})
+        write_study(workdir, study, {run.method for run in unsaved})
         checkpoints.save([progress.snapshot() for progress in unsaved.values()])
         unsaved.clear()
         if first_save:  # the same rows may lie elsewhere in the files than they did last time
@@ -54,15 +54,17 @@ def run_sweep(plan: Plan, workdir: Path, console: Console) -> None:
 
     saved = checkpoints.snapshots({run.id for run in missing})
     batches = plan.batches(missing, started=saved)
+    baselines = [run for run in missing if run.id.is_baseline]
     records = finished | {run: snapshot.record for run, snapshot in saved.items()}
-    tracker = Tracker(console, plan, batches, records)
+    tracker = Tracker(console, plan, run_work(plan, batches, baselines), records)
     console.print(
-        f"Training {len(missing):,} of {len(plan.runs):,} runs, {plan.steps:,} steps each."
+        f"Training {len(missing):,} of {len(plan.runs):,} runs, "
+        f"with {plan.steps:,} steps for each network."
     )
     console.print(describe_time(plan, tracker.estimate))
     with _stop_on_signal() as stop, tracker:
         last_save = time.monotonic()
-        feed = train_batches(plan, Tables(plan.dataset), batches, saved, stop)
+        feed = train_runs(plan, Tables(plan.dataset), batches, baselines, saved, stop)
         with contextlib.closing(feed):
             for news in feed:
                 unsaved |= news

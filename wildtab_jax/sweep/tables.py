@@ -8,63 +8,76 @@ import jax
 import numpy as np
 
 from wildtab_jax.data.dataset import Dataset, Split
-from wildtab_jax.models import MLP
+from wildtab_jax.models.bins import BinFitter
+from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import HELD_OUT_SPLITS
 from wildtab_jax.trainer import lanes
 from wildtab_jax.trainer.sampling import TrainTable
-from wildtab_jax.trainer.scoring import HeldOutTable
-from wildtab_jax.trainer.step import Hparams
+from wildtab_jax.trainer.scoring import HeldOutTable, score_outputs
 
 _CHUNK_ROWS = 512
 
 
 class Scores(NamedTuple):
-    errors: np.ndarray  # [lane, domain]
-    metrics: np.ndarray  # [lane, metric]
+    """One model on one split. An error is an MAE, or a percentage misclassified."""
+
+    errors: np.ndarray  # [domain]
+    metrics: np.ndarray  # [metric]
+    cells: np.ndarray  # [domain, period], each cell's error times its rows
 
 
 class Tables:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
-        self.sizes = {
-            name: np.bincount(split.domains.codes) for name, split in dataset.splits.items()
-        }
-        training, sizes = dataset.splits["train"], self.sizes["train"].astype(np.uint32)
+        self.cell_rows = {name: split.cell_rows() for name, split in dataset.splits.items()}
+        training = dataset.splits["train"]
+        targets = self._targets(training)
+        sizes = self.cell_rows["train"].sum(axis=1, dtype=np.uint32)
         starts = np.cumsum(sizes, dtype=np.uint32) - sizes
-        self.train = TrainTable(
-            *jax.device_put([training.inputs, self._targets(training), starts, sizes])
-        )
+        self.train = TrainTable(*jax.device_put([training.inputs, targets, starts, sizes]))
+        self.bins = BinFitter(training.inputs, targets, classifying=bool(dataset.classes))
 
         # That of a model which has learnt nothing.
         deviations = np.abs(dataset.splits["valid_in"].targets - dataset.target_mean)
         self.trivial_error = 100 if dataset.classes else deviations.mean() + dataset.target_scale
 
         parts = [dataset.splits[name] for name in HELD_OUT_SPLITS]
-        edges = [0, *itertools.accumulate(-(-len(part.targets) // _CHUNK_ROWS) for part in parts)]
+        edges = [0, *itertools.accumulate(-(-len(part.rows) // _CHUNK_ROWS) for part in parts)]
         self._chunks = dict(zip(HELD_OUT_SPLITS, itertools.pairwise(edges), strict=True))
-        self._domains = max(len(self.sizes[name]) for name in HELD_OUT_SPLITS)
+        self._cells = max(self.cell_rows[name].size for name in HELD_OUT_SPLITS)
         columns = [
-            _chunk([part.inputs for part in parts], edges, fill=0),
-            _chunk([self._targets(part) for part in parts], edges, fill=0),
-            _chunk([self._reciprocals(part) for part in parts], edges, fill=0),
-            _chunk([part.domains.codes.astype(np.int32) for part in parts], edges, fill=-1),
+            _chunk([part.inputs for part in parts], fill=0),
+            _chunk([self._targets(part) for part in parts], fill=0),
+            _chunk([self._reciprocals(part) for part in parts], fill=0),
+            _chunk([part.cells() for part in parts], fill=-1),
         ]
         self._held_out = HeldOutTable(*jax.device_put(columns))
 
-    def score(self, model: MLP, params: Params, hparams: Hparams, split: str) -> Scores:
-        sizes = self.sizes[split]
+    def score(self, model: Model, weights: Params, hparams: Hparams, split: str) -> list[Scores]:
+        """Each lane's scores."""
         sums = lanes.score(
-            model, self._domains, params, hparams, self._held_out, *self._chunks[split]
+            model, self._cells, weights, hparams, self._held_out, *self._chunks[split]
         )
-        sums = np.asarray(sums, np.float64)[:, : len(sizes)]
-        errors, means = sums[..., 0] / sizes, sums.sum(axis=1) / sizes.sum()
+        return [self._in_units(each, split) for each in np.asarray(sums)]
+
+    def score_outputs(self, outputs: np.ndarray, split: str) -> Scores:
+        """The scores of `[row, output]` values, in the units that `train.targets` has."""
+        chunks = _chunk([outputs.astype(np.float32)], fill=0)
+        sums = score_outputs(chunks, self._cells, self._held_out, self._chunks[split][0])
+        return self._in_units(np.asarray(sums), split)
+
+    def _in_units(self, sums: np.ndarray, split: str) -> Scores:
+        rows = self.cell_rows[split]
+        sums = sums[: rows.size].astype(np.float64)
+        means = sums.sum(axis=0) / rows.sum()
+        scale = 100 if self._dataset.classes else self._dataset.target_scale
+        cells = scale * sums[:, 0].reshape(rows.shape)
         if self._dataset.classes:
-            return Scores(100 * errors, 100 - 100 * means)
-        scale = self._dataset.target_scale
-        absolute, squared, relative = means.T
-        metrics = [scale * absolute, scale * np.sqrt(squared), 100 * relative]
-        return Scores(scale * errors, np.stack(metrics, axis=1))
+            metrics = 100 - 100 * means
+        else:
+            metrics = np.array([scale * means[0], scale * np.sqrt(means[1]), 100 * means[2]])
+        return Scores(cells.sum(axis=1) / rows.sum(axis=1), metrics, cells)
 
     def _targets(self, split: Split) -> np.ndarray:
         if self._dataset.classes:
@@ -78,9 +91,9 @@ class Tables:
         return (self._dataset.target_scale / np.abs(split.targets)).astype(np.float32)
 
 
-def _chunk(parts: Sequence[np.ndarray], edges: Sequence[int], fill: int) -> np.ndarray:
-    """`[chunk, row, ...]`, with each part starting at its own edge."""
-    rows = np.full((edges[-1] * _CHUNK_ROWS, *parts[0].shape[1:]), fill, parts[0].dtype)
-    for part, edge in zip(parts, edges, strict=False):
-        rows[edge * _CHUNK_ROWS :][: len(part)] = part
-    return rows.reshape(edges[-1], _CHUNK_ROWS, *rows.shape[1:])
+def _chunk(parts: Sequence[np.ndarray], fill: int) -> np.ndarray:
+    """`[chunk, row, ...]`, with each part filled out to a whole number of chunks."""
+    shape, dtype = parts[0].shape[1:], parts[0].dtype
+    fillers = [np.full((-len(part) % _CHUNK_ROWS, *shape), fill, dtype) for part in parts]
+    rows = np.concatenate([piece for pair in zip(parts, fillers, strict=True) for piece in pair])
+    return rows.reshape(-1, _CHUNK_ROWS, *shape)

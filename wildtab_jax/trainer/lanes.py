@@ -12,14 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wildtab_jax.models import MLP
+from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import Arrays, Run
 from wildtab_jax.trainer.optimizer import new_player
 from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.scoring import HeldOutTable, error_sums
 from wildtab_jax.trainer.step import (
-    Hparams,
     Program,
     RunState,
     Spec,
@@ -45,39 +44,70 @@ def train(
     return jax.vmap(one_run, in_axes=(0, 0, 0, None, None))(specs, states, starts, table, steps)
 
 
-@jax.jit(static_argnames=("model", "domains"), compiler_options=_COMPILER_OPTIONS)
+@jax.jit(static_argnames=("model", "cells"), compiler_options=_COMPILER_OPTIONS)
 def score(
-    model: MLP,
-    domains: int,
-    params: Params,
+    model: Model,
+    cells: int,
+    weights: Params,
     hparams: Hparams,
     table: HeldOutTable,
     start: Any,
     stop: Any,
 ) -> jax.Array:
-    """Every lane's `error_sums`: `[lane, domain, statistic]`."""
-    one_run = functools.partial(error_sums, model, domains)
-    return jax.vmap(one_run, in_axes=(0, 0, None, None, None))(params, hparams, table, start, stop)
+    """Every lane's `error_sums`: `[lane, cell, statistic]`."""
+
+    def one_run(weights: Params, hparams: Hparams) -> jax.Array:
+        def predict(chunk: jax.Array) -> jax.Array:
+            return model.apply(weights, table.inputs[chunk], hparams, train=False)[1]
+
+        return error_sums(predict, cells, table, start, stop)
+
+    return jax.vmap(one_run)(weights, hparams)
 
 
 def initial_state(program: Program, run: Run, table: TrainTable) -> RunState:
     """A run before its first step, on the host."""
+    variables = _initial_variables(*_init_arguments(program, run, table.inputs.shape[1]))
+    return jax.device_get(_state(program, run, variables, len(table.sizes)))
+
+
+def state_shapes(program: Program, run: Run, table: TrainTable) -> RunState:
+    """A state of the program's shapes, whose values mean nothing. It compiles no model."""
+    variables = variable_shapes(program, run, table.inputs.shape[1])
+    return _state(program, run, variables, len(table.sizes))
+
+
+def variable_shapes(program: Program, run: Run, inputs: int) -> Params:
+    return _initial_variables.eval_shape(*_init_arguments(program, run, inputs))
+
+
+def _init_arguments(program: Program, run: Run, inputs: int) -> tuple:
+    # Without the objective's hyperparameters, every objective shares one program.
+    hparams = {
+        name: run.hparams[name] for name in run.hparams if name not in program.objective.space
+    }
+    return program.model, inputs, _run_keys(run.id.draw, run.id.seed).model, hparams
+
+
+def _state(program: Program, run: Run, variables: Params, domains: int) -> RunState:
     objective = build_objective(program.objective, run.hparams)
-    inputs, domains = table.inputs.shape[1], len(table.sizes)
-    params, adversary_key = _initial_params(program.model, inputs, run.id.draw, run.id.seed)
     adversary = None
     if objective.adversary:
-        features = params["head"]["kernel"].shape[0]
-        adversary = new_player(objective.adversary.init(adversary_key, features, domains))
-    return jax.device_get(RunState(new_player(params), adversary, objective.init(domains)))
+        key = _run_keys(run.id.draw, run.id.seed).adversary
+        adversary = new_player(objective.adversary.init(key, program.model.width, domains))
+    model = new_player(variables["params"])
+    return RunState(model, variables.get("constants", {}), adversary, objective.init(domains))
 
 
-@jax.jit(static_argnames=("model", "inputs"))
-def _initial_params(model: MLP, inputs: int, draw: Any, seed: Any) -> tuple[Params, jax.Array]:
-    keys = run_keys(draw, seed)
-    hparams = {"layers": model.layers}
-    variables = model.init(keys.model, jnp.zeros((1, inputs)), hparams, train=False)
-    return variables["params"], keys.adversary
+_run_keys = jax.jit(run_keys)
+
+
+# Every shape is compiled and then run a few times, so compiling quickly is what counts.
+@jax.jit(
+    static_argnames=("model", "inputs"), compiler_options={"xla_backend_optimization_level": 0}
+)
+def _initial_variables(model: Model, inputs: int, key: jax.Array, hparams: Hparams) -> Params:
+    return model.init(key, jnp.zeros((1, inputs)), hparams, train=False)
 
 
 def stack_specs(runs: Sequence[Run]) -> Spec:
@@ -110,9 +140,9 @@ def unstack(stacked: Arrays, lane: int, like: Arrays) -> Arrays:
 
 
 def weights_in(state: Arrays) -> Arrays:
-    """The model's weights within a whole `RunState`."""
-    prefix = "model/params/"
-    return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}
+    """`RunState.weights`, from named arrays."""
+    kept = ("model/params/", "constants/")
+    return {name.removeprefix("model/"): state[name] for name in state if name.startswith(kept)}
 
 
 def _corner(lane: int, array: np.ndarray) -> tuple:

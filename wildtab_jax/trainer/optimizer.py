@@ -20,7 +20,7 @@ class Player(NamedTuple):
 
 
 def new_player(params: Params) -> Player:
-    zeros = jax.tree.map(np.zeros_like, params)
+    zeros = jax.tree.map(lambda param: np.zeros(param.shape, param.dtype), params)
     return Player(params, zeros, zeros, np.zeros((), np.int32))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 
 from wildtab_jax import rng
-from wildtab_jax.models import MLP
+from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import (
     Definition,
     Objective,
@@ -20,13 +20,11 @@ from wildtab_jax.risks import row_losses
 from wildtab_jax.trainer.optimizer import Player, adamw
 from wildtab_jax.trainer.sampling import Batch, TrainTable, sample_batch
 
-Hparams = Mapping[str, jax.Array]
-
 
 class Program(NamedTuple):
     """What is fixed at compile time. Runs with equal programs can train together."""
 
-    model: MLP
+    model: Model
     objective: Definition
     loss: str
     batch_size: int
@@ -44,8 +42,14 @@ class RunState(NamedTuple):
     """All that changes as a run trains. These field names are part of the stored format."""
 
     model: Player
+    constants: Params  # the model's untrained variables
     adversary: Player | None
     objective: State
+
+    @property
+    def weights(self) -> Params:
+        """All that prediction needs, as Flax takes it."""
+        return {"params": self.model.params, "constants": self.constants}
 
 
 class Keys(NamedTuple):
@@ -73,7 +77,7 @@ def train_step(
 
     def loss_of(params: Params, adversary: Params) -> tuple[Scalar, tuple[State, Outputs]]:
         features, predictions = program.model.apply(
-            {"params": params},
+            {**state.weights, "params": params},
             batch.inputs.reshape(domains * rows, -1),
             hparams,
             train=True,
@@ -104,7 +108,7 @@ def train_step(
     if adversary and objective.adversary:
         update = objective.adversary.schedule(step, update)
         adversary = adamw(adversary, adversary_gradients, update)
-    return RunState(model, adversary, carried), (loss, outputs)
+    return RunState(model, state.constants, adversary, carried), (loss, outputs)
 
 
 def train_run(

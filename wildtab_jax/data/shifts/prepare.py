@@ -10,7 +10,15 @@ import numpy as np
 from wildtab_jax.config import Data
 from wildtab_jax.data import split
 from wildtab_jax.data.dataset import Dataset, Inputs, assemble, encode_inputs
-from wildtab_jax.data.encoding import Encoding, Ignored, Number, fit_number, from_json, to_json
+from wildtab_jax.data.encoding import (
+    DROPPED,
+    Encoding,
+    Ignored,
+    Number,
+    fit_number,
+    from_json,
+    to_json,
+)
 from wildtab_jax.data.labels import find_column
 from wildtab_jax.data.shifts import tasks
 from wildtab_jax.data.shifts.parse import parse
@@ -26,7 +34,7 @@ def load_shifts(settings: Data) -> Dataset:
 
     def fit(name: str) -> Encoding | Ignored:
         if name in dropped:
-            return Ignored(name, "in data.drop")
+            return Ignored(name, DROPPED)
         fitted = fit_number(name, parsed.read(name).to_numpy()[training])
         # The paper's models have one input for each column.
         return (

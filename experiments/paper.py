@@ -1,0 +1,188 @@
+"""The paper's tables and figures, one resumable command each.
+
+    python -m experiments.paper table3
+    python -m experiments.paper table3 --quick
+    python -m experiments.paper all --data configs/flights.py --config.search.draws=3
+
+Each study has a workdir of its own under --runs, so tables that need the same runs share them.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from experiments import paper_tables
+from experiments.paper_tables import Row
+from wildtab_jax import api
+from wildtab_jax.config import Config, load_config
+from wildtab_jax.errors import UserError
+from wildtab_jax.main import cache_compilations, run_command, take_overrides
+from wildtab_jax.plan import search_spaces
+from wildtab_jax.records import HELD_OUT_SPLITS, TEST_SPLITS
+from wildtab_jax.report import figures, findings
+from wildtab_jax.report.results import Results
+from wildtab_jax.sweep.describe import describe_study
+
+REGRESSION = ("configs/vpower_s.py", "configs/vpower_r.py", "configs/weather.py")
+MODELS = ("mlp", "mlp_plr", "mlp_t_lr", "ft_transformer")
+TREES = ("catboost", "xgboost")
+QUICK = {"train.steps": 500, "train.evaluations": 5, "search.draws": 2}
+QUICK_TRANSFORMER = (1, 32)
+
+
+class Experiment(NamedTuple):
+    title: str
+    data: Sequence[str] = REGRESSION
+    models: Sequence[str] = ("mlp",)
+    only_erm: bool = False
+    baselines: Sequence[str] = ()
+    fractions: Sequence[float] = (1,)
+    selection: str = "average_out"
+    splits: Sequence[str] = HELD_OUT_SPLITS
+    task: str | None = None
+
+
+EXPERIMENTS = {
+    "table2": Experiment("ERM's generalisation gap", only_erm=True, splits=TEST_SPLITS),
+    "table3": Experiment("The ten objectives"),
+    "table4": Experiment("Other models", ["configs/vpower_r.py"], MODELS),
+    "table5": Experiment("Selection in domain", selection="average_in"),
+    "table9": Experiment("ERM against boosted trees", only_erm=True, baselines=TREES),
+    "table10": Experiment(
+        "Classification", ["configs/weather_classification.py"], task="classification"
+    ),
+    "table11": Experiment("Less training data", fractions=(0.33, 0.66, 1)),
+    "table12": Experiment("Every model", models=MODELS, baselines=TREES),
+    "table13": Experiment(
+        "Every model, selected in domain", models=MODELS, baselines=TREES, selection="average_in"
+    ),
+    "figure2": Experiment("Expected test_out error against the size of the search"),
+    "figure3": Experiment("The target in each split", only_erm=True),
+    "verdict": Experiment("Each objective's difference from ERM"),
+}
+
+
+class Study(NamedTuple):
+    """One search. `data` is its config's name."""
+
+    data: str
+    config: Config
+    workdir: Path
+
+
+def studies(
+    experiment: Experiment, args: argparse.Namespace, overrides: Mapping[str, Any]
+) -> Iterator[Study]:
+    for reference in args.data or experiment.data:
+        for model in experiment.models:
+            for fraction in experiment.fractions:
+                settings: dict[str, Any] = {"model.name": model, "data.train_fraction": fraction}
+                settings["baselines"] = experiment.baselines if model == "mlp" else ()
+                settings |= {"data.task": experiment.task} if experiment.task else {}
+                settings |= (QUICK if args.quick else {}) | dict(overrides)
+                settings |= {"objectives": "erm"} if experiment.only_erm else {}
+                shape = args.transformer or (QUICK_TRANSFORMER if args.quick else None)
+                if model == "ft_transformer" and shape:
+                    settings |= {"model.blocks": shape[0], "model.width": shape[1]}
+                quick_form = ":quick" * (args.quick and not args.data)
+                name, config = load_config(reference + quick_form, settings)
+                if config.data.name == "weather" and model in ("mlp_plr", "mlp_t_lr"):
+                    continue  # the paper has no such runs
+                # A plain MLP study has the workdir that `wildtab --config=...` would give it.
+                parts = [name.removesuffix("_quick") if args.quick else name]
+                parts += ["classes"] * bool(experiment.task and not config.data.name)
+                data = "_".join(parts)
+                parts += [model] * (model != "mlp") + [f"{fraction:.0%}"[:-1]] * (fraction < 1)
+                yield Study(data, config, args.runs / "_".join(parts + ["trial"] * args.quick))
+
+
+def table_rows(experiment: Experiment, study: Study, metric: str | None) -> Iterator[Row]:
+    results = api.run(study.config, study.workdir)
+    for method in (*study.config.objectives, *study.config.baselines):
+        if results.contenders.get(method):
+            yield Row(
+                study.data, results, method, experiment.selection, metric or results.metrics[0]
+            )
+
+
+def draw(name: str, study: Study, args: argparse.Namespace) -> None:
+    def trained() -> Results:
+        return api.run(study.config, study.workdir)
+
+    task = study.config.data.task
+    makers: dict[str, Callable] = {
+        "figure2": lambda: figures.search_curves(
+            findings.search_curves(
+                trained(),
+                "average_out",
+                oracle=args.oracle,
+                replacement=not args.without_replacement,
+            ),
+            task,
+        ),
+        "figure3": lambda: figures.target_distributions(
+            describe_study(api.plan(study.config)).data
+        ),
+        "verdict": lambda: figures.verdict(trained(), "average_out"),
+    }
+    with figures.style():
+        figure = makers[name]()
+        for suffix in ("png", "pdf"):
+            figure.savefig(args.output / f"{name}_{study.data}.{suffix}", dpi=200)
+
+
+def run(argv: Sequence[str]) -> None:
+    flags, overrides = take_overrides(argv)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add(
+        "names",
+        nargs="+",
+        choices=[*EXPERIMENTS, "all"],
+        metavar="NAME",
+        help=", ".join([*EXPERIMENTS, "all"]),
+    )
+    add(
+        "--data", action="append", metavar="CONFIG", help="in place of the paper's; may be repeated"
+    )
+    add("--quick", action="store_true", help="2 draws of 500 steps, and a small transformer")
+    add("--transformer", nargs=2, type=int, metavar=("BLOCKS", "WIDTH"), help="its shape")
+    add("--metric", choices=["mae", "rmse", "mape"], help="for the regression tables")
+    add("--oracle", action="store_true", help="figure2: rank runs by their test error")
+    add("--without-replacement", action="store_true", help="figure2: the unbiased curves")
+    add("--runs", type=Path, default=Path("runs"), help="holds the workdirs; default: runs")
+    add("--output", type=Path, default=Path("runs/paper"), help="default: runs/paper")
+    args = parser.parse_args(flags)
+    if fixed := {"model.name", "data.train_fraction", "baselines", "selection"} & overrides.keys():
+        raise UserError(f"Each experiment sets {min(fixed)} itself.")
+
+    names = list(EXPERIMENTS) if "all" in args.names else args.names
+    if "all" in args.names and args.data:
+        names.remove("table10")  # it needs a target of its own
+    work = {name: list(studies(EXPERIMENTS[name], args, overrides)) for name in names}
+    for study in (study for each in work.values() for study in each):
+        search_spaces(study.config)  # finds a missing extra now, and not hours in
+    cache_compilations()
+    args.output.mkdir(parents=True, exist_ok=True)
+    for name, each in work.items():
+        experiment = EXPERIMENTS[name]
+        if name.startswith("table"):
+            metric = None if experiment.task else args.metric
+            rows = [row for study in each for row in table_rows(experiment, study, metric)]
+            paper_tables.write(args.output / name, experiment.title, rows, experiment.splits)
+        else:
+            for study in each:
+                draw(name, study, args)
+        print(f"\nWrote {args.output / name}*")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(run, sys.argv[1:] if argv is None else argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

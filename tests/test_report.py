@@ -1,0 +1,113 @@
+"""report.html, in a real browser."""
+
+import base64
+import dataclasses
+import re
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.helpers import make_table
+from wildtab_jax.report import findings
+from wildtab_jax.report.results import load_results
+
+HOSTILE = ["<b>x</b>", "50%_a", "$x^$", "=1+1", "<img src=x onerror=alert(1)>", "北京 & {{ 7*7 }}"]
+SETTINGS = {"objectives": "erm,vrex", "baselines": "ridge"}
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(
+        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+    )
+    if path is None:
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+def figure_texts(page):
+    svgs = map(base64.b64decode, re.findall(r"data:image/svg\+xml;base64,([^\"]+)", page))
+    return [
+        {"".join(node.itertext()) for node in ElementTree.fromstring(svg).iterfind(".//{*}text")}
+        for svg in svgs
+    ]
+
+
+@pytest.mark.parametrize("sites", [3, 300])
+def test_the_page_stands_alone_and_fits_a_laptop_and_a_phone(project, browser, sites):
+    make_table(20_000, sites).rename(columns={"y": HOSTILE[4]}).to_parquet(project.table)
+    project.search(SETTINGS | {"data.target": HOSTILE[4]})
+    address = (project.workdir / "report.html").as_uri()
+    for width in (1280, 375):
+        page, events = browser.new_page(viewport={"width": width, "height": 800}), []
+        page.on("request", lambda request, events=events: events.append(request.url))
+        page.on("console", lambda message, events=events: events.append(message.text))
+        page.goto(address)
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        assert events == [address]
+        assert (
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 9
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert "than ERM" in page.inner_text("h1")
+        assert HOSTILE[4] in page.inner_text(".kicker")
+
+
+def test_users_names_stay_text_in_the_page_and_its_figures(project):
+    table = make_table(sites=6).rename(columns={"y": "$y_$"})
+    table["site"] = table["site"].map(lambda site: HOSTILE[int(site[-1])])
+    table.assign(**{"<b>constant</b>": 1}).to_parquet(project.table)
+    project.search({"data.target": "$y_$"})
+    page = (project.workdir / "report.html").read_text()
+    assert "<b>" not in page
+    assert "&lt;b&gt;constant&lt;/b&gt;" in page
+    assert {"$y_$", *HOSTILE[:4], HOSTILE[5]} <= set.union(*figure_texts(page))
+
+
+def test_an_unfinished_workdir_is_marked_and_needs_no_data(project):
+    project.search(SETTINGS)
+    assert "Unfinished" not in (project.workdir / "report.html").read_text()
+    project.table.unlink()
+    shutil.rmtree(project.workdir / "checkpoints")
+    assert "no verdict" in project.command("report", f"--workdir={project.workdir}")
+    assert "Unfinished.</strong> 10 runs" in (project.workdir / "report.html").read_text()
+
+
+def test_the_verdict_is_about_the_reported_errors_and_finds_a_plain_gain(project):
+    # The networks barely move, so ridge is far ahead.
+    project.search(SETTINGS | {"search.space.lr": 1e-6, "search.seeds": 3})
+    results = load_results(project.workdir)
+    for rule in ("average_out", "worst_in"):
+        for method, comparison in findings.compare_with_erm(results, rule).items():
+            own, erm = (results.score(each, rule, "test_out", "mae")[0] for each in (method, "erm"))
+            assert comparison.interval.estimate == pytest.approx(own - erm, abs=1e-5)
+    assert (
+        findings.answer(results, "average_out")[0]
+        == "Clearly better than ERM out of domain: ridge."
+    )
+
+
+def test_a_method_is_never_better_than_its_own_copy(project):
+    project.search()
+    results = load_results(project.workdir)
+    copies = [
+        dataclasses.replace(
+            record, run=record.run._replace(id=record.run.id._replace(objective="irm"))
+        )
+        for record in results.records
+    ]
+    doubled = dataclasses.replace(results, records=[*results.records, *copies])
+    np.testing.assert_array_equal(
+        findings.compare_with_erm(doubled, "average_out")["irm"].interval, 0
+    )
+    assert findings.answer(doubled, "average_out")[0].startswith("Nothing is clearly better")

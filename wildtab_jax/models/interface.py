@@ -1,0 +1,49 @@
+"""What the trainer and the plan know about a model."""
+
+import math
+from collections.abc import Mapping
+
+import flax.linen as nn
+import jax
+
+from wildtab_jax.spaces import Hyperparameter, Space
+
+Hparams = Mapping[str, jax.Array]
+
+# Sizes are padded to one of these shares of the greatest that the search can draw.
+_BUCKETS = (3 / 8, 3 / 4, 1)
+
+
+class Model(nn.Module):
+    """Features, then a linear head.
+
+    Padding a model only appends zeros to its arrays, along any of their axes, and leaves its
+    results as they were.
+
+    Attributes:
+        width: Of the features, which the penalties act on.
+    """
+
+    width: int
+    outputs: int
+
+    def __call__(
+        self, x: jax.Array, hparams: Hparams, *, train: bool
+    ) -> tuple[jax.Array, jax.Array]:
+        """Maps `[row, input]` to `[row, width]` features and `[row, output]` predictions."""
+        raise NotImplementedError
+
+    def multiplications(self, inputs: int) -> int:
+        """Those of one row's forward pass."""
+        raise NotImplementedError
+
+    def bucket(self, space: Space) -> "Model":
+        """The padded model that it shares with other draws from `space`."""
+        return self
+
+
+def bucket_size(size: int, declared: Hyperparameter) -> int:
+    if declared.range is None:
+        return size
+    edges = (math.ceil(share * declared.range[1]) for share in _BUCKETS)
+    return next(edge for edge in edges if edge >= size)

@@ -1,0 +1,128 @@
+"""What the results say: the verdict against ERM, and how far validation could be trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wildtab_jax.records import BASELINE_NAMES
+from wildtab_jax.report.results import Results
+from wildtab_jax.report.statistics import (
+    MIN_GROUPS,
+    Interval,
+    expected_performance,
+    paired_interval,
+)
+from wildtab_jax.selection import best_checkpoint
+
+BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+
+
+class Comparison(NamedTuple):
+    """A method's test_out error minus ERM's, over the seeds that both have."""
+
+    interval: Interval
+    seeds: int
+    wins: int  # the seeds in which its error is the lower
+
+    @property
+    def verdict(self) -> str:
+        return BETTER if self.interval.high < 0 else WORSE if self.interval.low > 0 else UNCLEAR
+
+
+class Curve(NamedTuple):
+    x: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+
+
+def out_of_domain_rows(results: Results) -> np.ndarray:
+    """test_out's `[source, period]` rows. Domains that are only blocks of time are one source."""
+    return _by_source(results, results.cell_rows("test_out"))
+
+
+def compare_with_erm(results: Results, rule: str) -> dict[str, Comparison]:
+    """The objectives are one family of comparisons, and the baselines another."""
+    if "erm" not in results.contenders:
+        return {}
+    erm, rows = results.cells("erm", rule, "test_out"), out_of_domain_rows(results)
+    rivals = [method for method in results.contenders if method != "erm"]
+    comparisons = {}
+    for method in rivals:
+        cells = results.cells(method, rule, "test_out")
+        paired = [_by_source(results, cells[seed] - erm[seed]) for seed in cells if seed in erm]
+        if paired and np.isfinite(paired).all():
+            family = sum((each in BASELINE_NAMES) == (method in BASELINE_NAMES) for each in rivals)
+            interval = paired_interval(np.array(paired), rows, family)
+            wins = sum(each.sum() < 0 for each in paired)
+            comparisons[method] = Comparison(interval, len(paired), wins)
+    return comparisons
+
+
+def answer(results: Results, rule: str) -> list[str]:
+    """The verdict in plain words, with its headline first."""
+    comparisons = compare_with_erm(results, rule)
+    if not comparisons:
+        return ["There is no verdict: it needs finished runs of ERM and of another method."]
+    if max(each.seeds for each in comparisons.values()) < 2:
+        return ["There is no verdict: it needs at least two seeds."]
+
+    def named(verdict: str) -> str:
+        return ", ".join(method for method, each in comparisons.items() if each.verdict == verdict)
+
+    better = f"Clearly better than ERM out of domain: {named(BETTER)}."
+    sentences = [better if named(BETTER) else "Nothing is clearly better than ERM out of domain."]
+    if named(WORSE):
+        sentences.append(f"Clearly worse: {named(WORSE)}.")
+    lowest = min(comparisons, key=lambda method: comparisons[method].interval.estimate)
+    if comparisons[lowest].interval.estimate < 0 and comparisons[lowest].verdict == UNCLEAR:
+        sentences.append(f"{lowest} has the lowest error, by a margin that chance could explain.")
+    rows = out_of_domain_rows(results)
+    if results.study.data["splits"]["test_out"]["sources"] and len(rows) < MIN_GROUPS:
+        sentences.append("test_out has too few sources to speak for other sources than its own.")
+    return sentences
+
+
+def validation_against_test(results: Results, rule: str) -> pd.DataFrame:
+    """Each run's validation score and test_out error, and whether its seed chose it."""
+    rows = []
+    for method, records in results.contenders.items():
+        chosen = {choice.record.run.id for choice in results.choices[rule][method]}
+        for record in records:
+            if choice := best_checkpoint(record, rule):
+                test = results.value(choice, "test_out", results.metrics[0])
+                test = 100 - test if results.metrics[0] == "accuracy" else test
+                rows.append((method, choice.score, test, record.run.id in chosen))
+    table = pd.DataFrame(rows, columns=["method", "validation", "test", "chosen"])
+    return table.astype({"validation": float, "test": float, "chosen": bool})
+
+
+def rank_correlation(runs: pd.DataFrame) -> float:
+    """NaN if there are too few runs, or no spread, to tell."""
+    ranks = runs[["validation", "test"]].dropna().rank()
+    if len(ranks) < 3 or (ranks.nunique() < 2).any():
+        return np.nan
+    return float(np.corrcoef(ranks.to_numpy().T)[0, 1])
+
+
+def search_curves(
+    results: Results, rule: str, *, oracle: bool = False, replacement: bool = True
+) -> dict[str, Curve]:
+    """The test_out error to expect from a search of n draws, with all seeds' runs as the pool.
+
+    With `oracle`, runs are ranked by that same test error, which no real search can do.
+    """
+    runs = validation_against_test(results, rule)
+    curves = {}
+    for method, own in runs[np.isfinite(runs["test"])].groupby("method", sort=False):
+        test = own["test"].to_numpy()
+        scores = test if oracle else own["validation"].to_numpy()
+        count = min(len(own), results.draws(method))
+        mean, spread = expected_performance(scores, test, count, replacement=replacement)
+        curves[method] = Curve(np.arange(1, count + 1), mean, spread)
+    return curves
+
+
+def _by_source(results: Results, cells: np.ndarray) -> np.ndarray:
+    has_sources = results.study.data["splits"]["test_out"]["sources"]
+    return cells if has_sources else cells.sum(axis=0, keepdims=True)

@@ -1,0 +1,35 @@
+"""Numbers and names, as every table shows them."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+
+def decimals(values: Iterable[float]) -> int:
+    """Enough for four significant digits in a typical score."""
+    usable = [value for value in values if 0 < value < math.inf]
+    return max(0, 3 - math.floor(math.log10(np.median(usable)))) if usable else 2
+
+
+def number(value: float, digits: int, sign: str = "") -> str:
+    if math.isnan(value):
+        return "-"
+    return f"{value:{sign}.{digits}f}" if abs(value) < 1e7 and digits <= 6 else f"{value:{sign}.3g}"
+
+
+def with_error(mean: float, stderr: float, digits: int) -> str:
+    return number(mean, digits) + ("" if math.isnan(stderr) else f" ± {number(stderr, digits)}")
+
+
+def gap(in_domain: float, out_of_domain: float) -> str:
+    return f"{out_of_domain / in_domain - 1:+.1%}" if in_domain > 0 and out_of_domain >= 0 else "-"
+
+
+def metric_name(metric: str) -> str:
+    return {"accuracy": "accuracy (%)", "mape": "MAPE (%)"}.get(metric, metric.upper())
+
+
+def error_name(task: str) -> str:
+    """What selection and the verdict go by. Lower is better."""
+    return "misclassified (%)" if task == "classification" else "MAE"

@@ -1,0 +1,100 @@
+"""report.html: one page that needs no other file."""
+
+import base64
+import json
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from wildtab_jax.config import flatten
+from wildtab_jax.files import atomic
+from wildtab_jax.report import figures, findings, numbers, tables
+from wildtab_jax.report.results import Results
+from wildtab_jax.report.statistics import LEVEL, MIN_GROUPS
+
+_LISTED_DIVERGED = 100
+
+
+def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
+    loader = jinja2.PackageLoader("wildtab_jax.report")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    study, runs = results.study, findings.validation_against_test(results, rule)
+    sources, periods = (
+        findings.out_of_domain_rows(results).shape[0],
+        len(study.data["splits"]["test_out"]["period_starts"]),
+    )
+    diverged = [record.run for record in results.records if record.status == "diverged"]
+    page = environment.get_template("report.html").render(
+        title=workdir.resolve().name,
+        study=study,
+        results=results,
+        rule=rule,
+        metric=numbers.metric_name(metric),
+        error=numbers.error_name(study.data["task"]),
+        answer=findings.answer(results, rule) + _gap_sentence(results, rule, metric),
+        notes=tables.notes(results, rule),
+        level=f"{LEVEL:.0%}",
+        sources=sources if sources >= MIN_GROUPS else 0,
+        periods=periods if periods >= MIN_GROUPS else 0,
+        tables={
+            "main": tables.main_table(results, rule, metric),
+            "verdict": tables.verdict_table(results, rule),
+            "rules": tables.rules_table(results, metric),
+            "choices": tables.choices_table(results, rule),
+        },
+        correlations={
+            "all": numbers.number(findings.rank_correlation(runs), 2),
+            "chosen": numbers.number(findings.rank_correlation(runs[runs["chosen"]]), 2),
+        },
+        diverged=diverged[:_LISTED_DIVERGED],
+        diverged_count=len(diverged),
+        config={
+            name: json.dumps(value, ensure_ascii=False)
+            for name, value in flatten(study.config).items()
+        },
+        images=_images(results, rule, metric),
+    )
+    with atomic(workdir / "report.html") as path:
+        path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
+    if not results.choices[rule].get("erm"):
+        return []
+    inside, outside = (
+        results.score("erm", rule, split, metric)[0] for split in ("test_in", "test_out")
+    )
+    digits = tables.digits_for(results, rule, metric)
+    return [
+        f"ERM's {numbers.metric_name(metric)} goes from {numbers.number(inside, digits)} in domain "
+        f"to {numbers.number(outside, digits)} out of domain ({numbers.gap(inside, outside)})."
+    ]
+
+
+def _images(results: Results, rule: str, metric: str) -> dict[str, str]:
+    """Those that there is anything to draw for, as data URLs."""
+    data = results.study.data
+    with figures.style():
+        drawn: dict[str, Figure] = {
+            "map": figures.split_map(data),
+            "targets": figures.target_distributions(data),
+        }
+        if findings.compare_with_erm(results, rule):
+            drawn["verdict"] = figures.verdict(results, rule)
+        if curves := findings.search_curves(results, rule):
+            runs = findings.validation_against_test(results, rule)
+            drawn |= {
+                "in_and_out": figures.in_and_out(results, rule, metric),
+                "by_source": figures.by_source(results, rule),
+                "over_time": figures.over_time(results, rule),
+                "validation": figures.validation_against_test(runs, data["task"]),
+                "search": figures.search_curves(curves, data["task"]),
+                "learning": figures.learning_curves(results, rule),
+            }
+        encoded = {
+            name: base64.b64encode(figures.to_svg(each)).decode() for name, each in drawn.items()
+        }
+    return {name: f"data:image/svg+xml;base64,{content}" for name, content in encoded.items()}

@@ -1,0 +1,51 @@
+"""One run of a baseline: fit, validate as its trees grow, and test."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from wildtab_jax.baselines import BASELINES
+from wildtab_jax.baselines.interface import Problem
+from wildtab_jax.plan import Plan, evenly_spaced
+from wildtab_jax.records import TEST_SPLITS, VALID_SPLITS, Run, Snapshot
+from wildtab_jax.sweep import ledger
+from wildtab_jax.sweep.ledger import Progress
+from wildtab_jax.sweep.tables import Scores, Tables
+
+
+def train_baseline(
+    plan: Plan, tables: Tables, run: Run, stopped: Callable[[], bool]
+) -> Iterator[list[Progress]]:
+    """There is nothing to save until it has finished."""
+    splits = plan.dataset.splits
+    problem = Problem(
+        splits["train"].inputs,
+        np.asarray(tables.train.targets),
+        classes=len(plan.dataset.classes),
+        loss=plan.loss,
+        seed=run.id.draw * 1000 + run.id.seed,
+        stopped=stopped,
+    )
+    fitted = BASELINES[run.id.model].fit(problem, run.hparams)
+    stages = evenly_spaced(int(run.hparams.get("trees", 1)), len(plan.evaluations))
+
+    def score(evaluation: int, names: Sequence[str]) -> dict[str, Scores]:
+        return {
+            name: tables.score_outputs(
+                fitted.predict(splits[name].inputs, stages[evaluation]), name
+            )
+            for name in names
+        }
+
+    snapshot = Snapshot(ledger.unscored(plan, tables, run, stages), {}, {})
+    for evaluation in range(len(stages)):
+        if stopped():
+            return
+        # Any stage can be cut from the full model later, so none need be copied yet.
+        snapshot = ledger.validated(
+            snapshot, evaluation, score(evaluation, VALID_SPLITS), dict, tables
+        )
+    for evaluation in snapshot.weights:
+        snapshot = ledger.tested(snapshot, evaluation, score(evaluation, TEST_SPLITS))
+    weights = {evaluation: fitted.weights(stages[evaluation]) for evaluation in snapshot.weights}
+    yield [ledger.finished(snapshot._replace(weights=weights))]

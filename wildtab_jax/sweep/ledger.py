@@ -1,0 +1,101 @@
+"""How scores enter a run's record. Networks and baselines share these rules."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from wildtab_jax.plan import Plan
+from wildtab_jax.records import (
+    HELD_OUT_SPLITS,
+    METRICS,
+    RULES,
+    TEST_SPLITS,
+    VALID_SPLITS,
+    Arrays,
+    Record,
+    Run,
+    Snapshot,
+)
+from wildtab_jax.selection import best_checkpoint, preferred_evaluations
+from wildtab_jax.sweep.tables import Scores, Tables
+from wildtab_jax.trainer import lanes
+from wildtab_jax.trainer.step import RunState
+
+# Weights can blow up and stay finite. A run has also diverged when its error in every domain of
+# valid_in is this many times that of a model which has learnt nothing.
+_BLOWN_UP = 100
+
+
+class Progress(NamedTuple):
+    """A run at one moment. It never changes, so another thread may save it later.
+
+    Attributes:
+        run: Up to date but for its `state`, which is only good for its shapes.
+        states: The lanes, left on the device until someone wants a snapshot.
+    """
+
+    run: Snapshot
+    states: RunState | None = None
+    lane: int = 0
+
+    def snapshot(self) -> Snapshot:
+        state = lanes.unstack(lanes.to_arrays(self.states), self.lane, like=self.run.state)
+        return self.run._replace(state=state)
+
+
+def unscored(plan: Plan, tables: Tables, run: Run, evaluations: Sequence[int]) -> Record:
+    rows, count = tables.cell_rows, len(evaluations)
+    metrics = len(METRICS[plan.dataset.task])
+    return Record(
+        run,
+        step=0,
+        finished=False,
+        errors={split: np.full((count, len(rows[split])), np.nan) for split in VALID_SPLITS},
+        metrics={split: np.full((count, metrics), np.nan) for split in HELD_OUT_SPLITS},
+        cells={
+            split: np.full((len(RULES), *rows[split].shape), np.nan, np.float32)
+            for split in TEST_SPLITS
+        },
+        evaluations=tuple(evaluations),
+    )
+
+
+def validated(
+    run: Snapshot,
+    evaluation: int,
+    scores: Mapping[str, Scores],
+    weights: Callable[[], Arrays],
+    tables: Tables,
+) -> Snapshot:
+    """Enters the validation scores, and keeps just the weights that some rule now prefers."""
+    if not scores["valid_in"].errors.min() <= _BLOWN_UP * tables.trivial_error:
+        return run
+    errors, metrics = jax.tree.map(np.copy, (run.record.errors, run.record.metrics))
+    for split in VALID_SPLITS:
+        errors[split][evaluation] = scores[split].errors
+        metrics[split][evaluation] = scores[split].metrics
+    run = amend(run, errors=errors, metrics=metrics)
+    preferred = preferred_evaluations(run.record)
+    return run._replace(weights={each: run.weights.get(each) or weights() for each in preferred})
+
+
+def tested(run: Snapshot, evaluation: int, scores: Mapping[str, Scores]) -> Snapshot:
+    """Enters the test scores of a checkpoint that validation has chosen."""
+    metrics, cells = jax.tree.map(np.copy, (run.record.metrics, run.record.cells))
+    choices = [best_checkpoint(run.record, rule) for rule in RULES]
+    chose_it = [choice is not None and choice.evaluation == evaluation for choice in choices]
+    for split in TEST_SPLITS:
+        metrics[split][evaluation] = scores[split].metrics
+        cells[split][chose_it] = scores[split].cells
+    return amend(run, metrics=metrics, cells=cells)
+
+
+def finished(run: Snapshot) -> Progress:
+    return Progress(amend(run, step=run.record.evaluations[-1], finished=True)._replace(state={}))
+
+
+def amend(run: Snapshot, **changes: Any) -> Snapshot:
+    return run._replace(record=dataclasses.replace(run.record, **changes))
