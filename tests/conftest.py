@@ -22,7 +22,9 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path, capsys):
+def project(request, tmp_path, capsys, monkeypatch):
+    if not request.node.get_closest_marker("page"):
+        monkeypatch.setattr("wildtab_jax.api.write_page", lambda *_: None)
     return Project(tmp_path, capsys)
 
 

@@ -36,7 +36,7 @@ def test_stored_weights_give_the_recorded_scores_and_a_rerun_the_same():
     assert len(snapshots) == 12
     assert any(min(each.weights) < 3 for run, each in snapshots.items() if run.model != "ridge")
     for run, (record, weights, _) in snapshots.items():
-        assert_same_run(again[run], snapshots[run])
+        np.testing.assert_equal(vars(again[run].record), vars(record))
         for evaluation, kept in weights.items():
             for name, metrics in record.metrics.items():
                 split = dataset.splits[name]

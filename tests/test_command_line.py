@@ -100,7 +100,7 @@ def test_a_config_file_may_pin_values_and_its_typos_are_located(tmp_path):
         "    return config\n"
     )
     path.write_text(source)
-    name, config = load_config(str(path), {})
+    name, config = load_config(str(path), {"data.name": "weather"})
     assert (name, config.search.space, config.model.width) == ("mine", {"lr": (0.1, 0.2)}, 7)
     path.write_text(source.replace("width", "widht"))
     with pytest.raises(UserError, match=r"mine\.py, line 5: .*widht"):

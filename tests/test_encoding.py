@@ -120,6 +120,7 @@ def test_plan_shows_what_was_understood_as_plain_text_and_trains_nothing(project
     assert not project.workdir.exists()
 
 
+@pytest.mark.page
 def test_classification_selects_and_reports_by_accuracy(project):
     table = make_table()
     table.assign(

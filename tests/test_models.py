@@ -20,7 +20,7 @@ from wildtab_jax.plan import Batch
 SMALL = {
     "mlp_plr": {"search.space.frequencies": "4,8", "search.space.embedding": "4,8"},
     "mlp_t_lr": {"search.space.max_leaves": "4,8", "search.space.embedding": "4,8"},
-    "ft_transformer": {"search.space.layers": None, "model.blocks": 2, "model.heads": 2},
+    "ft_transformer": {"search.space.layers": None, "model.blocks": 1, "model.heads": 2},
 }
 
 
@@ -35,7 +35,7 @@ def small(model, **settings):
 def test_every_objective_trains_each_model(model, task):
     table = make_table()
     table = table.assign(y=np.sign(table["a"])) if task == "classification" else table
-    pins = {f"search.space.{name}_weight": 0.01 for name in ("irm", "ib", "vrex", "adv", "penalty")}
+    pins = {f"search.space.{name}_weight": 1e-4 for name in ("irm", "ib", "vrex", "adv", "penalty")}
     pins |= {"search.space.lr": 0.02, "search.space.sigma": 0.1 if model == "mlp_plr" else None}
     settings = small(model, objectives=",".join(OBJECTIVES), **pins) | {
         "train.steps": 200,

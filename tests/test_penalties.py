@@ -54,9 +54,9 @@ def test_mmd_keeps_its_accuracy_on_wide_features_far_from_zero():
 
 def test_gradients_are_finite_where_everything_is_equal():
     for penalty in FEATURE_PENALTIES:
-        assert np.isfinite(jax.grad(penalty)(jnp.ones((3, 4, 2)))).all()
+        assert np.isfinite(jax.jit(jax.grad(penalty))(jnp.ones((3, 4, 2)))).all()
     for penalty in RISK_PENALTIES:
-        assert np.isfinite(jax.grad(penalty)(jnp.ones(3))).all()
+        assert np.isfinite(jax.jit(jax.grad(penalty))(jnp.ones(3))).all()
 
 
 def test_an_exact_fit_has_no_gradient_under_mae():

@@ -21,7 +21,9 @@ MODELS, CURVES = reference("models"), reference("evp")
 
 def check_forward(check, model, variables, case, hparams=None):
     variables = jax.tree.map(lambda leaf: jnp.array(leaf, float), variables)
-    features, outputs = model.apply(variables, jnp.array(case["x"]), hparams, train=False)
+    features, outputs = jax.jit(model.apply, static_argnames="train")(
+        variables, jnp.array(case["x"]), hparams, train=False
+    )
     check(features, case["expected"]["z"])
     check(outputs, case["expected"]["output"])
 
@@ -29,7 +31,9 @@ def check_forward(check, model, variables, case, hparams=None):
 def check_embedded(check, embedding, own, case, hparams=None):
     params = as_params(case["layers"])
     width, outputs = params["head"]["kernel"].shape
-    check(embedding.apply(own, jnp.array(case["x"]), hparams), case["expected"]["embedding"])
+    check(
+        jax.jit(embedding.apply)(own, jnp.array(case["x"]), hparams), case["expected"]["embedding"]
+    )
     params["hidden_0"]["kernel"] = params["hidden_0"]["kernel"].reshape(-1, embedding.size, width)
     variables = {collection: {"embedding": arrays} for collection, arrays in own.items()}
     variables["params"] |= params

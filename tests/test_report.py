@@ -14,6 +14,8 @@ from tests.helpers import make_table
 from wildtab_jax.report import findings
 from wildtab_jax.report.results import load_results
 
+pytestmark = pytest.mark.page
+
 HOSTILE = ["<b>x</b>", "50%_a", "$x^$", "=1+1", "<img src=x onerror=alert(1)>", "北京 & {{ 7*7 }}"]
 SETTINGS = {"objectives": "erm,vrex", "baselines": "ridge"}
 QUIET = [

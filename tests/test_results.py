@@ -63,6 +63,7 @@ def test_the_terminal_shows_the_chosen_metric_and_the_gap(project):
     assert re.search(rf"erm .* {inside:.3f} ± .* {outside:.3f} ± .* {gap} +4/4 +0", shown)
 
 
+@pytest.mark.page
 def test_an_objective_whose_runs_all_fail_is_shown_as_such(project):
     shown = project.search(
         {"objectives": "erm,eqrm", "search.space.lr_after_burnin": 1e30, "search.space.burnin": 0}
@@ -75,6 +76,7 @@ def test_an_objective_whose_runs_all_fail_is_shown_as_such(project):
     assert set(failed["n"]) == {0}
 
 
+@pytest.mark.page
 def test_a_search_in_which_everything_fails_still_reports(project):
     assert "all failed" in project.search({"search.space.lr": 1e30})
 

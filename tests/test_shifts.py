@@ -86,6 +86,7 @@ def test_configs_have_the_papers_settings_and_a_quick_form(name):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.page
 def test_one_command_downloads_splits_trains_and_reports(project, name):
     shown = search(project, name, "--config.search.space.lr=0.03", "--config.train.steps=300")
     assert "worst_out equals average_out" in shown

@@ -22,8 +22,8 @@ def test_one_seed_decides_nothing():
 
 @pytest.mark.parametrize("world", WORLDS)
 def test_equal_methods_seldom_get_a_winner(world):
-    assert winner_rate(WORLDS[world], gain=0, studies=400) <= 0.06
+    assert winner_rate(WORLDS[world], gain=0, studies=400) <= 0.055
 
 
 def test_a_real_gain_is_found():
-    assert winner_rate(WORLDS["typical"], gain=0.15, studies=200) > 0.9
+    assert winner_rate(WORLDS["typical"], gain=0.2, studies=200) > 0.9

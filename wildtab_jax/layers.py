@@ -30,13 +30,13 @@ class Linear(nn.Module):
         initial = nn.initializers.zeros if self.zero_bias else uniform(fan_in)
         bias = self.param("bias", initial, (self.width,))
         rows, kernel = x.reshape(-1, fan_in), kernel.reshape(fan_in, self.width)
-        product = _product(rows, kernel) if _slow_left_transpose() else rows @ kernel
+        product = _product(rows, kernel) if _transposing_pays(rows) else rows @ kernel
         return (product + bias).reshape(*batch, self.width)
 
 
-def _slow_left_transpose() -> bool:
-    """Whether XLA leaves its fast kernels for a product whose left side is transposed."""
-    return jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu"
+def _transposing_pays(rows: jax.Array) -> bool:
+    """Whether XLA is slow on a transposed left operand, and this one fits in the cache."""
+    return jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu" and rows.size <= 2**14
 
 
 @jax.custom_vjp

@@ -181,7 +181,7 @@ def by_source(results: Results, rule: str) -> Figure:
 
 def over_time(results: Results, rule: str) -> Figure:
     axes, start, everything = _axes(3.2), 0, {}
-    labels: dict[int, str] = {}
+    labels: dict[Any, str] = {}
     for split in ("test_in", "test_out"):
         starts = results.study.data["splits"][split]["period_starts"]
         rows = results.cell_rows(split).sum(axis=0)[: len(starts)]

@@ -43,7 +43,10 @@ def paired_interval(differences: np.ndarray, rows: np.ndarray, comparisons: int)
     variances, freedoms = np.transpose(parts)
     if not variances.sum():
         return Interval(estimate, estimate, estimate)
-    freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()
+    # Three seeds that agree by luck must not hand the degrees of freedom to the other parts, so
+    # each is weighed at an upper confidence bound.
+    weights = variances * freedoms / special.chdtri(freedoms, 0.9)
+    freedom = weights.sum() ** 2 / (weights**2 / freedoms).sum()
     reach = special.stdtrit(freedom, 1 - (1 - LEVEL) / 2 / comparisons) * variances.sum() ** 0.5
     return Interval(estimate, estimate - reach, estimate + reach)
 

@@ -27,12 +27,15 @@ from wildtab_jax.trainer.step import (
     train_run,
 )
 
-_COMPILER_OPTIONS = {
+_COMPILER_OPTIONS: dict[str, Any] = {
     # XLA otherwise stops at 256 bits, even on processors with AVX-512.
     "xla_cpu_prefer_vector_width": 512,
     # Lets it see that the weights can be updated in place.
     "xla_cpu_copy_insertion_use_region_analysis": True,
 }
+if jax.__version_info__ < (0, 13):  # an experimental option, in the versions known to have it
+    # The kernel library is the quicker at products, but far slower than XLA at fused reductions.
+    _COMPILER_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
 
 @jax.jit(static_argnames="program", compiler_options=_COMPILER_OPTIONS)
