@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from tests.helpers import assert_same_run, make_table, plan_for, train
+from tests.helpers import make_table, plan_for, train
 from wildtab_jax.baselines import BASELINES
 from wildtab_jax.records import BASELINE_NAMES
 
