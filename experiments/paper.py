@@ -9,7 +9,7 @@ Each study has a workdir of its own under --runs, so tables that need the same r
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,6 @@ from wildtab_jax.main import cache_compilations, run_command, take_overrides
 from wildtab_jax.plan import search_spaces
 from wildtab_jax.records import HELD_OUT_SPLITS, TEST_SPLITS
 from wildtab_jax.report import figures, findings
-from wildtab_jax.report.results import Results
 from wildtab_jax.sweep.describe import describe_study
 
 REGRESSION = ("configs/vpower_s.py", "configs/vpower_r.py", "configs/weather.py")
@@ -81,7 +80,9 @@ def studies(
                 settings: dict[str, Any] = {"model.name": model, "data.train_fraction": fraction}
                 settings["baselines"] = experiment.baselines if model == "mlp" else ()
                 settings |= {"data.task": experiment.task} if experiment.task else {}
-                settings |= (QUICK if args.quick else {}) | dict(overrides)
+                settings |= QUICK if args.quick else {}
+                settings |= {"train.steps": None} if "train.epochs" in overrides else {}
+                settings |= overrides
                 settings |= {"objectives": "erm"} if experiment.only_erm else {}
                 shape = args.transformer or (QUICK_TRANSFORMER if args.quick else None)
                 if model == "ft_transformer" and shape:
@@ -100,6 +101,7 @@ def studies(
 
 def table_rows(experiment: Experiment, study: Study, metric: str | None) -> Iterator[Row]:
     results = api.run(study.config, study.workdir)
+    metric = metric if metric in results.metrics else None
     for method in (*study.config.objectives, *study.config.baselines):
         if results.contenders.get(method):
             yield Row(
@@ -108,29 +110,29 @@ def table_rows(experiment: Experiment, study: Study, metric: str | None) -> Iter
 
 
 def draw(name: str, study: Study, args: argparse.Namespace) -> None:
-    def trained() -> Results:
-        return api.run(study.config, study.workdir)
-
-    task = study.config.data.task
-    makers: dict[str, Callable] = {
-        "figure2": lambda: figures.search_curves(
-            findings.search_curves(
-                trained(),
-                "average_out",
-                oracle=args.oracle,
-                replacement=not args.without_replacement,
-            ),
-            task,
-        ),
-        "figure3": lambda: figures.target_distributions(
-            describe_study(api.plan(study.config)).data
-        ),
-        "verdict": lambda: figures.verdict(trained(), "average_out"),
-    }
+    rule, variant = EXPERIMENTS[name].selection, ""
     with figures.style():
-        figure = makers[name]()
-        for suffix in ("png", "pdf"):
-            figure.savefig(args.output / f"{name}_{study.data}.{suffix}", dpi=200)
+        if name == "figure3":
+            figure = figures.target_distributions(describe_study(api.plan(study.config)).data)
+        elif name == "verdict":
+            results = api.run(study.config, study.workdir)
+            figure = findings.compare_with_erm(results, rule) and figures.verdict(results, rule)
+        else:
+            results, replacement = (
+                api.run(study.config, study.workdir),
+                not args.without_replacement,
+            )
+            curves = findings.search_curves(
+                results, rule, oracle=args.oracle, replacement=replacement
+            )
+            figure = curves and figures.search_curves(curves, study.config.data.task)
+            variant = "_oracle" * args.oracle + "_without_replacement" * args.without_replacement
+            if figure and args.oracle:
+                figure.suptitle("Oracle: runs are ranked by their test error")
+        if not figure:
+            print(f"No {name} for {study.data}: there are no usable runs to draw it from.")
+        for suffix in ("png", "pdf") if figure else ():
+            figure.savefig(args.output / f"{name}_{study.data}{variant}.{suffix}", dpi=200)
 
 
 def run(argv: Sequence[str]) -> None:
@@ -166,13 +168,15 @@ def run(argv: Sequence[str]) -> None:
     work = {name: list(studies(EXPERIMENTS[name], args, overrides)) for name in names}
     for study in (study for each in work.values() for study in each):
         search_spaces(study.config)  # finds a missing extra now, and not hours in
+    scored = [study for name in work if name.startswith("table") for study in work[name]]
+    if args.metric and all(study.config.data.task != "regression" for study in scored):
+        raise UserError("--metric is for tables of regression, and none was asked for.")
     cache_compilations()
     args.output.mkdir(parents=True, exist_ok=True)
     for name, each in work.items():
         experiment = EXPERIMENTS[name]
         if name.startswith("table"):
-            metric = None if experiment.task else args.metric
-            rows = [row for study in each for row in table_rows(experiment, study, metric)]
+            rows = [row for study in each for row in table_rows(experiment, study, args.metric)]
             paper_tables.write(args.output / name, experiment.title, rows, experiment.splits)
         else:
             for study in each:

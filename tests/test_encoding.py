@@ -136,3 +136,19 @@ def test_the_default_length_grows_with_the_rows():
     default = {"train.steps": None, "train.batch_size": 8}
     lengths = [plan_for(default, make_table(rows)).steps for rows in (300, 30_000, 100_000)]
     assert lengths[0] == 2000 < lengths[1] < lengths[2] == 10_000
+
+
+def test_a_negative_code_is_missing_among_positive_values_however_wide():
+    assert -9999 in fit(np.append(RANDOM.uniform(0, 4000, 99), -9999)).sentinels
+    assert not fit([4.99, 9.99, 19.99, 99.99] * 9).flags_missing
+
+
+def test_numeric_copies_of_the_source_and_time_are_caught():
+    table = make_table()
+    table = table.assign(
+        site_id=table["site"].str[-1].astype(int),
+        ymd=table["day"].dt.strftime("%Y%m%d").astype(int),
+    )
+    plan = plan_for(table=table)
+    assert Ignored("site_id", "another name for the source") in plan.dataset.columns
+    assert "'ymd' all but equals the time" in " ".join(plan.notes)

@@ -88,3 +88,11 @@ def test_the_papers_figures_appear_for_the_published_files_under_the_same_rule(
     for suffix in ("csv", "md", "tex"):
         assert (caveat or str(expected[1])) in (tmp_path / f"t.{suffix}").read_text()
     assert "paper_mean" not in table(folder, 2)
+
+
+def test_figure_options_are_never_lost_or_mistaken(folder, tmp_path, capsys):
+    assert command(folder, "figure2", "--metric=rmse") == 2
+    make_table().to_parquet(tmp_path / f"{NAME}.parquet")
+    assert command(tmp_path, "figure2", "verdict", "--oracle", objectives="erm") == 0
+    assert "No verdict for" in capsys.readouterr().out
+    assert {path.stem for path in (tmp_path / "out").iterdir()} == {f"figure2_{NAME}_oracle"}

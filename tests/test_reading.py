@@ -72,6 +72,9 @@ VARIANTS = {
     "repeated header": HEADER + "\n" + BODY.replace("\n", f"\n{HEADER}\n", 1),
     "labelled totals": CLEAN + "Total,,1,2,,3,4,\n",
     "unlabelled totals": CLEAN + f",,,,,{TABLE['y'].sum():.2f},{TABLE['price'].sum():.2f},\n",
+    "totals first, by site and among statistics": (
+        f"{HEADER}\nTotal,,,,,9,9,\nsite 2 Total,,,,,9,9,\n{BODY}Min,,,,,1,1,\nMax:,,,,,9,9,\n"
+    ),
     "footnote": CLEAN + "\nSource: our own records\n",
     "spaces": CLEAN.replace(",", " , "),
     "trailing separators": HEADER + "\n" + BODY.replace("\n", ",\n"),
@@ -92,7 +95,14 @@ VARIANTS = {
         spelling: respelt("day", lambda day, spelling=spelling: day.strftime(spelling))
         for spelling in [
             *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d%m%Y"),
-            *("%d-%b-%y", "%A, %B %d, %Y", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT%H:%M:%S+00:00"),
+            *(
+                "%d-%b-%y",
+                "%d%m%y",
+                "%y%m%d",
+                "%A, %B %d, %Y",
+                "%m/%d/%Y %I:%M %p",
+                "%Y-%m-%dT%H:%M:%S+00:00",
+            ),
         ]
     },
 }
@@ -189,6 +199,15 @@ def test_sheets_that_both_fit_need_a_choice(tmp_path, assert_clean):
             "both decimal points and decimal commas",
         ),
         (respelt("y", lambda y: "high" if y > 60 else y), "'y' must hold numbers.*'high'"),
+        (CLEAN.replace("red", '"red', 1).replace("green", 'green"', 9), "stray quotation mark"),
+        (
+            respelt("day", lambda day: day.strftime("%d%m%Y")).replace("05032020", "31022020"),
+            "'31022020'",
+        ),
+        (
+            respelt("day", lambda day: day.strftime("%d-%b-") + str(48 + 4 * day.month)),
+            "two centuries",
+        ),
         (CLEAN.replace("2020-03-05", "soon"), "'soon'"),
         (
             respelt("day", lambda day: day.strftime("%d/%m/%Y" if day.month < 7 else "%m/%d/%Y")),
@@ -257,6 +276,7 @@ def test_numbers_worked_by_hand(cells, expected):
     [
         (["12.2020", "01.2021"], ["2020-12", "2021-01"]),
         (["2020.9", "2020.10"], ["2020-09", "2020-10"]),
+        (["201212", "201201"], ["2012-12", "2012-01"]),
         (["Q4 2020", "2021-Q1"], ["2020-10", "2021-01"]),
         (["2020-W53", "2021-W01"], ["2020-12-28", "2021-01-04"]),
         (["Sept 2020", "1st March 2021"], ["2020-09", "2021-03"]),
@@ -288,3 +308,50 @@ def test_labels_worked_by_hand():
         pd.Series(["7", "007", "7.0", "NA", "9007199254740993", "9007199254740992"])
     )
     assert list(numbered.codes) == [0, 0, 0, -1, 2, 1]
+
+
+def respell(decimal=None, likely=".", **columns):
+    return respell_numbers(pd.DataFrame(columns), decimal, likely)
+
+
+def test_one_odd_cell_does_not_change_how_the_rest_are_read():
+    thousands = [f"{number:,}" for number in range(1000, 1200)]
+    assert respell(x=[*thousands, "1,23"])["x"][0] == "1000.0"
+    assert (
+        respell(x=[*(f"{number} kW" for number in range(30)), "offline", "2 MW"])["x"][7] == "7.0"
+    )
+    with pytest.raises(UserError, match=r"data\.decimal"):
+        respell(x=["4.921", "5.003"], ticked=["1,2", "2,3"])
+
+
+def test_a_workbooks_real_numbers_and_dates_ignore_the_settings_for_text(tmp_path, assert_clean):
+    mixed = TABLE.astype({"day": object, "price": object})
+    mixed.loc[:9, "day"] = TABLE["day"][:10].dt.strftime("%d/%m/%Y")
+    mixed.loc[:9, "price"] = TABLE["price"][:10].map(german)
+    mixed.to_excel(tmp_path / "t.xlsx", index=False)
+    assert_clean(load(tmp_path / "t.xlsx", decimal="comma", date_format="%d/%m/%Y"))
+
+
+def test_files_in_different_units_are_refused(tmp_path):
+    for unit in ("g", "kg"):
+        (tmp_path / f"{unit}.csv").write_text(respelt("y", f"{{}} {unit}".format))
+    with pytest.raises(UserError, match="'kg', but in 'g'"):
+        load(tmp_path)
+
+
+def test_parquet_as_programs_write_it(tmp_path, assert_clean):
+    ids = pd.array(10**18 + pd.factorize(TABLE["site"].str.lower(), sort=True)[0], "Int64")
+    odd = pd.concat([TABLE.assign(site=ids), TABLE[:1].assign(site=pd.array([None], "Int64"))])
+    odd.assign(blob=b"\xff", tags=[[1]] * len(odd)).to_parquet(tmp_path / "t.parquet")
+    assert_clean(load(tmp_path / "t.parquet"))
+    TABLE.to_parquet(tmp_path / "parts", partition_cols=["site"])
+    assert "Zürich" in [line[0] for line in load(tmp_path / "parts").overview["map"]["lines"]]
+
+
+@pytest.mark.parametrize(
+    "setting", [{"date_format": "%d/%d"}, {"date_format": "%Q"}, {"path": "~nobody-here/t.csv"}]
+)
+def test_a_bad_setting_is_named(tmp_path, setting):
+    (tmp_path / "t.csv").write_text(CLEAN)
+    with pytest.raises(UserError, match=next(iter(setting))):
+        load(**{"path": tmp_path / "t.csv"} | setting)

@@ -95,7 +95,7 @@ def test_the_verdict_is_about_the_reported_errors_and_finds_a_plain_gain(project
             assert comparison.interval.estimate == pytest.approx(own - erm, abs=1e-5)
     assert (
         findings.answer(results, "average_out")[0]
-        == "Clearly better than ERM out of domain: ridge."
+        == "Clearly better than ERM out of domain, by MAE: ridge."
     )
 
 
@@ -113,3 +113,10 @@ def test_a_method_is_never_better_than_its_own_copy(project):
         findings.compare_with_erm(doubled, "average_out")["irm"].interval, 0
     )
     assert findings.answer(doubled, "average_out")[0].startswith("Nothing is clearly better")
+
+
+def test_a_method_with_more_tries_than_erm_gets_no_verdict(project):
+    project.search(SETTINGS)
+    shown = project.search({"objectives": "vrex", "search.draws": 3})
+    assert "no verdict" in shown
+    assert "2 runs are missing, of erm." in shown

@@ -69,6 +69,7 @@ def test_an_objective_whose_runs_all_fail_is_shown_as_such(project):
         {"objectives": "erm,eqrm", "search.space.lr_after_burnin": 1e30, "search.space.burnin": 0}
     )
     assert re.search(r"eqrm +all failed .* 4/4 +4", shown)
+    assert "Every run diverged for eqrm" in shown
     statuses = project.read("runs.csv").groupby("objective")["status"].agg(set)
     assert statuses.to_dict() == {"erm": {"done"}, "eqrm": {"diverged"}}
     failed = project.read("results.csv").query("objective == 'eqrm'")

@@ -204,6 +204,16 @@ def test_rows_without_a_target_source_or_time_are_dropped_and_counted():
         (TABLE, {"time": "", "valid_sources": "site 1", "test_sources": "site 1"}, "in both"),
         (TABLE, {"time_from_row_order": True}, "cannot both be set"),
         (TABLE, {"split_column": "kind"}, "Unknown split"),
+        (
+            TABLE.assign(kind=np.resize(["train", "test"], 3000)),
+            {"split_column": "kind"},
+            "no valid_out rows",
+        ),
+        (
+            TABLE.assign(site=TABLE["site"].mask(TABLE["site"].duplicated())),
+            {},
+            "Dropped 2,990 rows",
+        ),
         (TABLE, {"task": "classification"}, "regression target"),
     ],
 )

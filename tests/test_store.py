@@ -114,6 +114,7 @@ def test_a_change_that_would_alter_runs_is_refused_by_name(project):
         "train.batch_size": 64,
         "train.loss": "mse",
         "search.space.lr": "1e-4,1e-3",
+        "search.space.weight_decay": "1e-6,1e-3",  # the same range, but it moves draw 0
         "search.space.irm_weight": 3,
         "data.split_seed": 1,
         "data.drop": "a",
@@ -128,7 +129,7 @@ def test_a_change_that_would_alter_runs_is_refused_by_name(project):
 
 
 def test_a_change_that_alters_no_run_is_accepted(project):
-    project.search({"search.space.irm_weight": 5})
+    assert "uses search.space.irm_weight" in project.search({"search.space.irm_weight": 5})
     project.table = project.table.rename(project.table.with_name("moved.parquet"))
     assert "already" in project.search({"selection": "worst_in"})
     assert "Training 4 of 8" in project.search(

@@ -45,10 +45,15 @@ def remove_abandoned(folder: Path) -> None:
                 remove_folder(scratch)
 
 
+def user_path(typed: str | Path) -> Path:
+    """Unlike `Path.expanduser`, this leaves alone a `~name` that is no user's."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
 def cache_folder(name: str) -> Path:
     """A private folder under `WILDTAB_CACHE`, or under the system's place for a user's caches."""
     root = os.environ.get("WILDTAB_CACHE") or platformdirs.user_cache_path("wildtab_jax")
-    folder = Path(root).expanduser() / name
+    folder = user_path(root) / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from wildtab_jax import __version__
 from wildtab_jax.config import load_config
 from wildtab_jax.errors import UserError
-from wildtab_jax.files import cache_folder
+from wildtab_jax.files import cache_folder, user_path
 
 _OVERRIDE = "--config."
 _COMMANDS = ("plan", "report")
@@ -95,7 +95,7 @@ def take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 def _dispatch(argv: Sequence[str]) -> None:
     flags, overrides = take_overrides(argv)
     args = _parser().parse_args(flags)
-    workdir = Path(args.workdir).expanduser() if args.workdir else None
+    workdir = user_path(args.workdir) if args.workdir else None
     if args.command == "report":
         if workdir is None or args.config or overrides:
             raise UserError("wildtab report takes --workdir=DIR, and no config.")

@@ -158,6 +158,12 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
     lacking, notes = _lacking_domains(config.objectives, domains)
     spaces = {name: space for name, space in spaces.items() if name not in lacking}
 
+    used = set(itertools.chain(model_space, *spaces.values()))
+    idle = [f"search.space.{name}" for name in config.search.space if name not in used]
+    idle += ["search.baseline_draws"] * bool(config.search.baseline_draws and not config.baselines)
+    if idle:
+        notes.append(f"No objective or baseline in this search uses {', '.join(idle)}.")
+
     steps_per_epoch = len(training.targets) / (present * rows_each)
     steps = _length(config.train, steps_per_epoch)
     # A draw for each epoch that the networks get keeps the baselines a small share of the time.

@@ -42,13 +42,11 @@ def sample(space: Space, draw: int, seed: int, steps: int) -> dict[str, float]:
 
 def describe(declared: Hyperparameter) -> str:
     """How a hyperparameter is drawn, for telling whether two searches agree."""
+    default = declared.default
+    text = f"the same as {default}" if isinstance(default, str) else f"{default:.12g}"
     if declared.choices:
-        return "one of " + ", ".join(f"{choice:.12g}" for choice in declared.choices)
-    if declared.range:
-        return "{:.12g} to {:.12g}".format(*declared.range)
-    if isinstance(declared.default, str):
-        return f"the same as {declared.default}"
-    return f"{declared.default:.12g}"
+        return f"{text}, then one of " + ", ".join(f"{each:.12g}" for each in declared.choices)
+    return "{}, then {:.12g} to {:.12g}".format(text, *declared.range) if declared.range else text
 
 
 def _edit(name: str, declared: Hyperparameter, values: tuple[float, ...]) -> Hyperparameter:

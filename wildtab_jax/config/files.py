@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 
 from wildtab_jax.config.schema import Config, freeze
 from wildtab_jax.errors import UserError, listing, unknown
+from wildtab_jax.files import user_path
 
 
 def default_config() -> ConfigDict:
@@ -61,14 +62,14 @@ def load_config(reference: str, overrides: Mapping[str, Any]) -> tuple[str, Conf
 
 def _table_name(path: str) -> str:
     """sales for sales.csv.gz, for the folder sales, and for sales/*.csv."""
-    named = Path(path).expanduser().resolve()
+    named = user_path(path).resolve()
     while not named.exists() and re.search(r"[*?[]", named.name):
         named = named.parent
     return re.sub(r"(\.[A-Za-z]\w{1,6}){1,2}$", "", named.name) or "table"
 
 
 def _find(file: str) -> Path:
-    path = Path(file).expanduser()
+    path = user_path(file)
     if path.is_file():
         return path
     folder = Path(str(resources.files("wildtab_jax.configs")))

@@ -13,14 +13,25 @@ from wildtab_jax.data.numbers import is_blank, to_numbers
 from wildtab_jax.data.times import looks_like_dates
 
 # Loggers and exports write these where they have no reading.
-_NINES = [99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999]
-_SENTINELS = np.array([*_NINES, *np.negative(_NINES), -32768, 32767, 65535, -(2**31), 2**31, 1e20])
+_NINES = [999, 999.9, 9999, 9999.9, 99999, 999999, 9999999]
+_SENTINELS = np.array(
+    [
+        *_NINES,
+        *np.negative([99, 99.9, 99.99, 999.99, 9999.99, *_NINES]),
+        -32768,
+        32767,
+        65535,
+        -(2**31),
+        2**31,
+        1e20,
+    ]
+)
 _FAR = 3  # times the spread of the other values
 _LINEAR_RANGE = 6.0  # standard deviations
 _MIN_LEVEL_ROWS = 5
 _MAX_LEVELS = 64
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|index|key|no|nr)\W*$|^(unnamed|column \d|__index))|[a-z](Id|ID)$"
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|index|key|code|no|nr)\W*$|^(unnamed|column \d))|[a-z](Id|ID)$"
 )
 
 
@@ -127,17 +138,18 @@ def fit_number(name: str, numbers: np.ndarray) -> Number | Ignored:
 
 
 def find_sentinels(numbers: np.ndarray) -> tuple[float, ...]:
-    """The codes for "missing" that no real value of these finite numbers comes near."""
+    """The codes for "missing" that lie far from these finite numbers, or alone below zero."""
     ordinary = numbers[~is_among(numbers, _SENTINELS)]
     reach = _FAR * np.ptp(ordinary) if len(ordinary) else 0
     if not reach:
         return ()
     outside = np.maximum(ordinary.min() - _SENTINELS, _SENTINELS - ordinary.max())
-    return tuple(_SENTINELS[outside > reach].tolist())
+    is_code = (outside > reach) | ((_SENTINELS < 0) & (ordinary.min() >= 0))
+    return tuple(_SENTINELS[is_code].tolist())
 
 
 def is_among(numbers: np.ndarray, codes: Sequence[float] | np.ndarray) -> np.ndarray:
-    among = np.abs(numbers) >= _NINES[0]  # spares most values the search
+    among = np.abs(numbers) >= np.abs(_SENTINELS).min()  # spares most values the search
     # In single precision, so that 999.9 matches however it was stored.
     with np.errstate(over="ignore"):
         among[among] = np.isin(numbers[among].astype(np.float32), np.asarray(codes, np.float32))
@@ -166,7 +178,7 @@ def _is_id(name: str, numbers: np.ndarray) -> bool:
     """Whole numbers that never repeat, and either count the rows or are named as an id."""
     numbers = numbers[np.isfinite(numbers)]
     steps = np.diff(numbers)
-    if not (_ID_NAME.search(name) or (len(steps) > 0 and steps.min() == 1)):
+    if not (ID_NAME.search(name) or (len(steps) > 0 and steps.min() == 1)):
         return False
     return not (numbers % 1).any() and len(np.unique(numbers)) == len(numbers)
 

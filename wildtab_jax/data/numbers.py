@@ -1,5 +1,7 @@
 """Numbers as people write them: 1.234,5 and $1,234.50 and 12 % and (7)."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -18,10 +20,18 @@ _NO_NUMBER += [
     "\N{EM DASH}",
 ]
 _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺]|USD|EUR|GBP|CHF)"
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺]|Rs\.?|USD|EUR|GBP|CHF)"
 # Cells such as 1,234 and 1.234 mean different numbers under the two decimal marks.
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _MAY_BE_NUMBER = rf"\W*{_CURRENCY}?\W*\d"
+_TIDYING = {
+    r"[\s\p{Zs}]+": " ",
+    r"^[ ']+| $": "",
+    "\N{MINUS SIGN}": "-",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    rf"^([+(-]?) ?{_CURRENCY} ?| ?{_CURRENCY}(\)?)$": r"\1\2",
+    r"^\((.*)\)$|^([\d.,]+)-$": r"-\1\2",
+}
 _SAMPLE_ROWS = 2000
 
 
@@ -46,12 +56,13 @@ def respell_numbers(table: pd.DataFrame, decimal: str | None, likely: str | None
     Args:
         table: One file's columns.
         decimal: The decimal mark, if the user has named it.
-        likely: The mark to assume if no cell shows which it is.
+        likely: The mark to assume if no cell says otherwise.
     """
     text = {name: table[name] for name in table if table[name].dtype == "str"}
     shown = {name: _marks_shown(_bare(cells.head(_SAMPLE_ROWS))[0]) for name, cells in text.items()}
     in_file = {mark for marks in shown.values() for mark in marks}
-    fallback = decimal or (in_file.pop() if len(in_file) == 1 else likely)
+    hints = in_file | {likely} - {None}
+    fallback = decimal or (hints.pop() if len(hints) == 1 else None)
     table = table.copy()
     for name, cells in text.items():
         is_point = (decimal or next(iter(shown[name]), fallback)) == "."
@@ -99,32 +110,41 @@ def _respell(cells: pd.Series, decimal: str | None, fallback: str | None) -> pd.
     return respelt.take(codes).set_axis(cells.index)
 
 
+def find_unit(cells: pd.Series) -> str:
+    """What follows nearly all of a column's numbers, if anything does."""
+    endings = (
+        cells[cells.str.match(_MAY_BE_NUMBER, na=False)].str.lstrip("+-0123456789.,' ").str.strip()
+    )
+    counts = endings.value_counts()
+    unit = counts.index[0] if len(counts) and counts.iloc[0] >= 0.9 * len(endings) else ""
+    is_rest_of_date = re.search(r"^[/:]|\d\d", unit)
+    return "" if is_rest_of_date or len(unit) > 12 else unit
+
+
 def _bare(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
     """Cells without their currency or unit, and what to divide each by."""
-    cells = (
-        cells.fillna("").str.replace(r"[\s\p{Zs}]+", " ", regex=True).str.strip().str.lstrip("'")
-    )
-    cells = cells.str.replace("\N{MINUS SIGN}", "-").str.replace(
-        "\N{RIGHT SINGLE QUOTATION MARK}", "'"
-    )
-    cells = cells.str.replace(rf"^([+(-]?) ?{_CURRENCY} ?| ?{_CURRENCY}(\)?)$", r"\1\2", regex=True)
+    cells = cells.fillna("")
+    for pattern, replacement in _TIDYING.items():
+        cells = cells.str.replace(pattern, replacement, regex=True)
     percent = cells.str.endswith("%")
     cells = cells.str.replace(r" ?%$", "", regex=True)
-    cells = cells.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
-    # A unit goes only if every cell has the same one: 900 and 1.2k are not on one scale.
-    filled = cells[~is_blank(cells)]
-    if len(filled):
-        unit = filled.iloc[0].lstrip("+-0123456789.,' ")
-        if 0 < len(unit) <= 6 and unit[0] not in "/:" and filled.str.endswith(unit).all():
-            cells = cells.str.removesuffix(unit).str.strip()
+    if unit := find_unit(cells):
+        # Among 1.2k and 3k, a bare 900 is on another scale.
+        is_multiple = unit.lower() in ("k", "m", "mn", "b", "bn")
+        cells = cells.where(cells.str.endswith(unit) | (not is_multiple), "")
+        cells = cells.str.removesuffix(unit).str.strip()
     return cells, np.where(percent, 100, 1)
 
 
 def _marks_shown(bare: pd.Series) -> dict[str, str]:
-    """The decimal marks that some cell needs, each with such a cell."""
+    """The decimal marks that the cells need, each with such a cell.
+
+    A stray few among many that read either way are more likely typing errors.
+    """
     point, comma = (bare.str.fullmatch(_pattern(mark)) for mark in ".,")
     needed = {".": bare[point & ~comma], ",": bare[comma & ~point]}
-    return {mark: cells.iloc[0] for mark, cells in needed.items() if len(cells)}
+    stray = bare.str.fullmatch(_EITHER_WAY).sum() / 50
+    return {mark: cells.iloc[0] for mark, cells in needed.items() if len(cells) > stray}
 
 
 def _pattern(mark: str) -> str:

@@ -124,6 +124,12 @@ def from_column(values: pd.Series) -> np.ndarray:
     for key, name in zip(keys, labels.categories, strict=True):
         if key not in _SPLIT_NAMES:
             raise unknown(f"split in column {values.name!r}:", name, SPLITS)
+    for needed in (TRAIN, VALID_OUT, TEST_OUT):
+        if needed not in map(_SPLIT_NAMES.get, keys):
+            raise UserError(
+                f"Column {values.name!r} has no {SPLITS[needed]} rows. It needs rows marked train, "
+                "valid and test, since runs are chosen on valid and only scored on test."
+            )
     return np.array([_SPLIT_NAMES[key] for key in keys] + [UNUSED])[labels.codes]
 
 

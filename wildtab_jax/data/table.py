@@ -10,6 +10,7 @@ from wildtab_jax.data import split
 from wildtab_jax.data.dataset import Dataset, Inputs, Rows, assemble, encode_inputs
 from wildtab_jax.data.encoding import (
     DROPPED,
+    ID_NAME,
     Category,
     Encoding,
     Ignored,
@@ -19,7 +20,7 @@ from wildtab_jax.data.encoding import (
 )
 from wildtab_jax.data.labels import as_labels, column_key, find_column, label_key
 from wildtab_jax.data.numbers import is_blank, to_numbers
-from wildtab_jax.data.remarks import column_notes, leak_notes
+from wildtab_jax.data.remarks import column_notes, leak_notes, time_copy_notes
 from wildtab_jax.data.sources import bin_edges, bin_sources, find_sources
 from wildtab_jax.data.times import parse_times
 from wildtab_jax.errors import UserError, listing
@@ -33,9 +34,12 @@ def from_table(table: pd.DataFrame, settings: Data) -> Dataset:
     settings = _spell_as_in(table, settings)
     table = table.reset_index(drop=True)
     known, notes = _read_roles(table, settings)
-    splits, sources, split_notes = _assign(known, table, settings)
-    splits = split.thin_training(split.hold_out_in_domain(splits, settings), settings)
-    split.check_sizes(splits)
+    try:
+        splits, sources, split_notes = _assign(known, table, settings)
+        splits = split.thin_training(split.hold_out_in_domain(splits, settings), settings)
+        split.check_sizes(splits)
+    except UserError as error:  # the dropped rows may be the cause
+        raise UserError("\n".join([*notes, str(error)])) from None
     splits, targets, classes, target_notes = _targets(known["target"], splits, settings)
     times = known["time"].to_numpy() if "time" in known else None
     rows = Rows(known.index.to_numpy(), splits, targets, sources, times)
@@ -46,6 +50,7 @@ def from_table(table: pd.DataFrame, settings: Data) -> Dataset:
     dataset = assemble(rows, make_inputs, classes)
     notes += [*split_notes, *target_notes, *dataset.notes]
     notes += [*column_notes(dataset.columns, table), *leak_notes(dataset)]
+    notes += time_copy_notes(dataset, rows)
     return dataclasses.replace(dataset, roles=_describe_roles(settings, rows, classes), notes=notes)
 
 
@@ -71,9 +76,7 @@ def _read_roles(table: pd.DataFrame, settings: Data) -> tuple[pd.DataFrame, list
         "target": as_labels
         if classifying
         else lambda v: _numbers(v, "Set data.task=classification"),
-        "source": (lambda v: _numbers(v, "Leave out data.source_bins"))
-        if settings.source_bins
-        else as_labels,
+        "source": (_measurements) if settings.source_bins else as_labels,
         "time": lambda values: parse_times(values, settings.date_format),
     }
     known, notes = pd.DataFrame(index=table.index), []
@@ -102,6 +105,12 @@ def _numbers(values: pd.Series, if_labels: str) -> np.ndarray:
             f"Correct or empty those cells. {if_labels} if they are labels."
         )
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _measurements(values: pd.Series) -> np.ndarray:
+    """A source to be binned. A code such as -9999 belongs in no bin."""
+    numbers = _numbers(values, "Leave out data.source_bins")
+    return np.where(is_among(numbers, find_sentinels(numbers[~np.isnan(numbers)])), np.nan, numbers)
 
 
 def _assign(
@@ -166,7 +175,11 @@ def _targets(
     targets = values.cat.set_categories(classes).cat.codes.to_numpy(np.int32)
     unseen = int(((targets < 0) & (splits != split.UNUSED)).sum())
     notes = [f"{unseen:,} held-out rows have a class that training lacks, and count as mistakes."]
-    return splits, targets, list(classes), notes * bool(unseen)
+    notes *= bool(unseen)
+    notes += ["'NA' is taken as a class. If it means missing, empty those cells."] * (
+        "NA" in classes
+    )
+    return splits, targets, list(classes), notes
 
 
 def _fit_inputs(table: pd.DataFrame, rows: Rows, settings: Data) -> list[Encoding | Ignored]:
@@ -183,7 +196,7 @@ def _fit_inputs(table: pd.DataFrame, rows: Rows, settings: Data) -> list[Encodin
             continue
         each = fit_column(values, categorical=name in settings.categorical)
         if (
-            isinstance(each, Category)
+            (isinstance(each, Category) or ID_NAME.search(name))
             and rows.sources is not None
             and _names_the_source(values, rows.sources[training])
         ):

@@ -1,5 +1,7 @@
 """Times: dates in any usual spelling, or numbers. Day and month are never guessed."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,7 @@ _SHAPES = {
     r"\d{4} \d\d? \d\d?": ["%Y %m %d"],
     r"\d\d? \d\d? \d{4}": ["%d %m %Y", "%m %d %Y"],
     r"\d\d? \d\d? \d\d": ["%d %m %y", "%m %d %y", "%y %m %d"],
+    r"\d{6}": ["%y%m%d", "%d%m%y", "%m%d%y", "%m%Y"],
     r"\d{8}": ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
     r"\d\d? [a-z]{3} \d{4}": ["%d %b %Y"],
     r"\d\d? [a-z]{3} \d\d": ["%d %b %y"],
@@ -30,15 +33,17 @@ _REWRITES = {
     r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*": r" \1 ",
     r"^(\d{4})\W*w(\d\d?)$": r"\1 w\2 1",
     **{rf"^(\d{{4}})\W*q{q}$|^q{q}\W*(\d{{4}})$": rf"\1\2 {3 * q - 2}" for q in (1, 2, 3, 4)},
-    r"^(\d{7})$": r"0\1",  # a spreadsheet has dropped the leading zero
+    r"^(\d{5}|\d{7})$": r"0\1",  # a spreadsheet has dropped the leading zero
     r"[\s,./\-年月日]+": " ",
 }
 # These pass for numbers, which would put them in the wrong order.
-_DATES_IN_DIGITS = r"\d{3,4}(19|20)\d\d|(19|20)\d{6}|\d\d?\.(19|20)\d\d|(19|20)\d\d\.\d\d?"
+_DATES_IN_DIGITS = r"\d{5,6}|\d{3,4}(19|20)\d\d|(19|20)\d{6}|\d\d?\.(19|20)\d\d|(19|20)\d\d\.\d\d?"
+_YEAR_AND_MONTH = r"(19|20)\d\d(0[1-9]|1[0-2])"
 _DATE_LIKE = (
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}"
-    r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4})"
+    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-[01]\d$"
+    r"|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})"
 )
+_ISO = r"\d{4}-\d\d-\d\d"
 _SERIAL_RANGE, _SERIAL_ORIGIN = (10_000, 80_000), "1899-12-30"
 
 
@@ -55,8 +60,10 @@ def parse_times(values: pd.Series, date_format: str | None) -> np.ndarray:
     codes, uniques = pd.factorize(values.mask(is_blank(values)))
     text = pd.Series(uniques, name=values.name).astype(str).str.strip().str.removesuffix(".0")
     if date_format:
-        times = _as_array(_to_datetime(text, date_format))
-    elif text.str.match(r"\d{4}-\d\d-\d\d").all():
+        # A workbook's real dates have no format to follow, and arrive as ISO text.
+        real = _to_datetime(text.where(text.str.match(_ISO)), "ISO8601")
+        times = _as_array(_to_datetime(text, date_format).fillna(real))
+    elif text.str.match(_ISO).all():
         times = _as_array(_to_datetime(text, "ISO8601"))
         if np.isnat(times).any():
             times = _parse_dates(text)
@@ -102,11 +109,13 @@ def show_time(time: np.generic) -> str:
 
 
 def _parse_numbers_or_dates(text: pd.Series) -> np.ndarray:
-    if (
-        text.str.fullmatch(_DATES_IN_DIGITS).all()
-        and not np.isnat(dates := _parse_dates(text)).any()
-    ):
-        return dates
+    if text.str.fullmatch(_YEAR_AND_MONTH).all():
+        return _as_array(_to_datetime(text, "%Y%m"))
+    # Five digits throughout are a spreadsheet's serial numbers.
+    if text.str.fullmatch(_DATES_IN_DIGITS).all() and text.str.len().max() > 5:
+        dates = _parse_dates(text)
+        if np.isnat(dates).mean() < 0.05:  # a typing error does not make numbers of them
+            return dates
     numbers = to_numbers(respell_numbers(text.to_frame("time"), None, ".")["time"])
     if not np.isnan(numbers).any():
         return numbers
@@ -158,13 +167,20 @@ def _only_reading(
                 f"Set data.date_format to {first.replace(' ', separator)} or "
                 f"{other.replace(' ', separator)}, adding %H:%M or the like for a time of day."
             )
+    if "%y" in first and np.diff(np.sort(valid[first])).max(initial=0) > np.timedelta64(
+        20 * 365, "D"
+    ):
+        raise UserError(
+            f"The two-digit years in data.time {column!r} span two centuries, and cannot be put "
+            "in order. Write them in full."
+        )
     return valid[first]
 
 
 def _to_datetime(text: pd.Series, date_format: str) -> pd.Series:
     try:
         return pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise UserError(f"data.date_format {date_format!r} is not usable: {error}") from error
 
 

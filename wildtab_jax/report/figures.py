@@ -145,7 +145,7 @@ def verdict(results: Results, rule: str) -> Figure:
     reach = 1.1 * min(ends.max(), 2.5 * np.median(ends.max(axis=1))) or 1
     for row, comparison in enumerate(comparisons.values()):
         estimate, low, high = comparison.interval
-        colour = _VERDICT_COLOURS[comparison.verdict]
+        colour = _VERDICT_COLOURS.get(comparison.verdict, _GREY)
         axes.plot(np.clip([low, high], -reach, reach), [row, row], color=colour, linewidth=1.5)
         if abs(estimate) < reach:
             axes.plot(estimate, row, "o", color=colour, markersize=5)

@@ -16,6 +16,7 @@ from wildtab_jax.report.statistics import (
 from wildtab_jax.selection import best_checkpoint
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+_JUDGED_BY = {"mae": "MAE", "accuracy": "accuracy"}
 
 
 class Comparison(NamedTuple):
@@ -24,9 +25,12 @@ class Comparison(NamedTuple):
     interval: Interval
     seeds: int
     wins: int  # the seeds in which its error is the lower
+    fair: bool = True  # whether both have had their full budget
 
     @property
     def verdict(self) -> str:
+        if not self.fair:
+            return "unfinished"
         return BETTER if self.interval.high < 0 else WORSE if self.interval.low > 0 else UNCLEAR
 
 
@@ -54,24 +58,40 @@ def compare_with_erm(results: Results, rule: str) -> dict[str, Comparison]:
         if paired and np.isfinite(paired).all():
             family = sum((each in BASELINE_NAMES) == (method in BASELINE_NAMES) for each in rivals)
             interval = paired_interval(np.array(paired), rows, family)
+            fair = not results.missing.keys() & {"erm", method}
             wins = sum(each.sum() < 0 for each in paired)
-            comparisons[method] = Comparison(interval, len(paired), wins)
+            comparisons[method] = Comparison(interval, len(paired), wins, fair)
     return comparisons
 
 
 def answer(results: Results, rule: str) -> list[str]:
     """The verdict in plain words, with its headline first."""
-    comparisons = compare_with_erm(results, rule)
+    failed = [
+        name
+        for name, runs in results.contenders.items()
+        if runs and not results.choices[rule][name]
+    ]
+    failures = [f"Every run diverged for {', '.join(failed)}."] * bool(failed)
+    comparisons = {
+        name: each for name, each in compare_with_erm(results, rule).items() if each.fair
+    }
     if not comparisons:
-        return ["There is no verdict: it needs finished runs of ERM and of another method."]
+        return [
+            "There is no verdict: it needs a full, usable search of ERM and of another method.",
+            *failures,
+        ]
     if max(each.seeds for each in comparisons.values()) < 2:
-        return ["There is no verdict: it needs at least two seeds."]
+        return ["There is no verdict: it needs at least two seeds.", *failures]
 
     def named(verdict: str) -> str:
         return ", ".join(method for method, each in comparisons.items() if each.verdict == verdict)
 
-    better = f"Clearly better than ERM out of domain: {named(BETTER)}."
-    sentences = [better if named(BETTER) else "Nothing is clearly better than ERM out of domain."]
+    than_erm = f"better than ERM out of domain, by {_JUDGED_BY[results.metrics[0]]}"
+    sentences = [
+        f"Clearly {than_erm}: {named(BETTER)}."
+        if named(BETTER)
+        else f"Nothing is clearly {than_erm}."
+    ]
     if named(WORSE):
         sentences.append(f"Clearly worse: {named(WORSE)}.")
     lowest = min(comparisons, key=lambda method: comparisons[method].interval.estimate)
@@ -80,7 +100,7 @@ def answer(results: Results, rule: str) -> list[str]:
     rows = out_of_domain_rows(results)
     if results.study.data["splits"]["test_out"]["sources"] and len(rows) < MIN_GROUPS:
         sentences.append("test_out has too few sources to speak for other sources than its own.")
-    return sentences
+    return sentences + failures
 
 
 def validation_against_test(results: Results, rule: str) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from pathlib import Path
 
 import jinja2
@@ -35,7 +36,8 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         metric=numbers.metric_name(metric),
         error=numbers.error_name(study.data["task"]),
         answer=findings.answer(results, rule) + _gap_sentence(results, rule, metric),
-        notes=tables.notes(results, rule),
+        notes=[note for note in tables.notes(results, rule) if not note.startswith("Unfinished")],
+        unfinished=tables.unfinished(results),
         level=f"{LEVEL:.0%}",
         sources=sources if sources >= MIN_GROUPS else 0,
         periods=periods if periods >= MIN_GROUPS else 0,
@@ -67,6 +69,8 @@ def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
     inside, outside = (
         results.score("erm", rule, split, metric)[0] for split in ("test_in", "test_out")
     )
+    if math.isnan(inside + outside):
+        return []
     digits = tables.digits_for(results, rule, metric)
     return [
         f"ERM's {numbers.metric_name(metric)} goes from {numbers.number(inside, digits)} in domain "

@@ -64,11 +64,13 @@ class Results:
         }
 
     @property
-    def missing(self) -> int:
-        """The runs that are still needed for every method to have had its full budget."""
-        return sum(
-            self.draws(method) * self.seeds - len(runs) for method, runs in self.contenders.items()
-        )
+    def missing(self) -> dict[str, int]:
+        """The runs that each method lacks of its budget, for those that lack any."""
+        lacking = {
+            method: self.draws(method) * self.seeds - len(runs)
+            for method, runs in self.contenders.items()
+        }
+        return {method: count for method, count in lacking.items() if count}
 
     def value(self, choice: Choice, split: str, metric: str) -> float:
         return float(choice.record.metrics[split][choice.evaluation, self.metrics.index(metric)])

@@ -80,14 +80,12 @@ def notes(results: Results, rule: str) -> list[str]:
     """All that a reader of the tables should bear in mind."""
     found = list(results.study.notes)
     for method, choices in results.choices[rule].items():
-        if 0 < len(choices) < results.seeds:
+        if 0 < len(choices) < results.seeds and method not in results.missing:
             found.append(
                 f"{method} has a usable run in only {len(choices)} of {results.seeds} seeds."
             )
     if results.missing:
-        found.append(
-            f"Unfinished: {results.missing:,} runs are missing, so methods have had unequal tries."
-        )
+        found.append(f"Unfinished: {unfinished(results)}")
     compared = sum(map(len, results.contenders.values()))
     if beyond := sum(record.finished for record in results.records) - compared:
         found.append(
@@ -95,3 +93,10 @@ def notes(results: Results, rule: str) -> list[str]:
             "They are kept, and listed in runs.csv, but not compared."
         )
     return found
+
+
+def unfinished(results: Results) -> str:
+    return (
+        f"{sum(results.missing.values()):,} runs are missing, of {', '.join(results.missing)}. "
+        "To complete them, run the search with these among its objectives or baselines."
+    )

@@ -15,10 +15,11 @@ from python_calamine import CalamineError
 
 from wildtab_jax.config import Data
 from wildtab_jax.data.labels import column_key, find_column
-from wildtab_jax.data.numbers import respell_numbers
+from wildtab_jax.data.numbers import find_unit, respell_numbers
 from wildtab_jax.data.reading.formats import DECOMPRESS, PARQUET, TEXT, WORKBOOK, read_file
 from wildtab_jax.data.reading.limits import check_size
 from wildtab_jax.errors import UserError, listing
+from wildtab_jax.files import user_path
 
 _UNREADABLE = (
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
@@ -31,10 +32,12 @@ def read_table(path: str, settings: Data) -> tuple[pd.DataFrame, list[str]]:
     """The data rows of every file, in name order, and notes on what was skipped."""
     files = find_files(path)
     tables: list[pd.DataFrame] = []
+    units: dict[str, str] = {}
     notes, cells, size = [], 0, 0
     for file in files:
         try:
             table, skipped, likely_decimal = read_file(file, settings)
+            _check_units(table, units, settings)
             table = prepare_columns(table, settings, likely_decimal)
             cells, size = cells + table.size, size + table.memory_usage().sum()
             check_size(cells=cells, size=size)
@@ -50,7 +53,11 @@ def read_table(path: str, settings: Data) -> tuple[pd.DataFrame, list[str]]:
     tables = [table for table in tables if len(table)]
     if not tables:
         raise UserError(f"{path} has a header, but no rows.")
-    mixed = [name for name in tables[0] if len({table[name].dtype.kind for table in tables}) > 1]
+    mixed = [
+        name
+        for name in tables[0]
+        if len({table[name].dtype.kind.replace("i", "f") for table in tables}) > 1
+    ]
     return pd.concat(
         [t.astype(dict.fromkeys(mixed, str)) for t in tables], ignore_index=True
     ), notes
@@ -85,11 +92,12 @@ def prepare_columns(
 
 
 def find_files(path: str) -> list[Path]:
-    named = Path(path).expanduser()
+    named = user_path(path)
     if named.is_file():
         return [named]
     if named.is_dir():
         files = [file for file in named.iterdir() if _is_table(file)]
+        files = files or list(named.glob("*=*/**/*.parquet"))
     else:
         files = [Path(match) for match in glob.glob(str(named), recursive=True)]  # noqa: PTH207
     # Offices keep lock files such as "~$sales.xlsx" beside the real ones.
@@ -97,6 +105,19 @@ def find_files(path: str) -> list[Path]:
     if not files:
         raise UserError(f"data.path {path!r} names no CSV, TSV, Parquet or Excel file.")
     return sorted(files, key=_name_order)
+
+
+def _check_units(table: pd.DataFrame, units: dict[str, str], settings: Data) -> None:
+    """Each file's numbers lose their unit, so every file must have the same one."""
+    labels = (settings.time, settings.source, *settings.drop, *settings.categorical)
+    for name in table.select_dtypes("str"):
+        unit = (
+            "" if column_key(name) in map(column_key, labels) else find_unit(table[name].head(1000))
+        )
+        if unit and (earlier := units.setdefault(column_key(name), unit)) != unit:
+            raise UserError(
+                f"column {name!r} is in {unit!r}, but in {earlier!r} in an earlier file."
+            )
 
 
 def _is_table(file: Path) -> bool:

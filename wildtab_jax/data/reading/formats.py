@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -41,9 +42,12 @@ def read_file(path: Path, settings: Data) -> Sheet:
     if path.suffix.lower() in PARQUET:
         return Sheet(_read_parquet(path), [], ".")
     if path.suffix.lower() in WORKBOOK:
-        return Sheet(*data_rows(_read_workbook(path, wanted, settings.sheet), settings.target), ".")
-    table, separator = _read_text(path, wanted, settings.encoding)
-    return Sheet(*data_rows(table, settings.target), "." if separator == "," else None)
+        grid = _read_workbook(path, wanted, settings.sheet)
+        table, notes = data_rows(grid, settings.target, settings.source)
+        return Sheet(table.apply(_keep_cell_types, args=[settings.decimal]), notes, ".")
+    grid, separator = _read_text(path, wanted, settings.encoding)
+    table, notes = data_rows(grid, settings.target, settings.source)
+    return Sheet(table, notes, "." if separator == "," else None)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -53,15 +57,37 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         limits.check_size(
             cells=meta.num_rows * meta.num_columns, size=size, columns=meta.num_columns
         )
-        # Without pandas' metadata, a saved index is a column like any other.
-        table = file.read().to_pandas(ignore_metadata=True, date_as_object=False)
-    return name_columns(table.columns, as_text_where_untyped(table))
+        names = [
+            field.name
+            for field in file.schema_arrow
+            if not (pa.types.is_nested(field.type) or "binary" in str(field.type))
+            and not field.name.startswith("__index_level_")
+        ]
+        # Without pandas' metadata, a named index is a column like any other. Nullable integers
+        # keep long ids exact.
+        table = file.read(names).to_pandas(
+            ignore_metadata=True,
+            date_as_object=False,
+            types_mapper={pa.int64(): pd.Int64Dtype()}.get,
+        )
+    # A partitioned data set keeps some columns in its folders' names, as in site=North.
+    for name, equals, value in (folder.name.partition("=") for folder in path.parents):
+        if not equals:
+            break
+        table[unquote(name)] = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+    untyped = table.select_dtypes(exclude=["number", "datetime", "datetimetz"]).columns
+    return name_columns(table.columns, table.astype(dict.fromkeys(untyped, str)))
 
 
-def as_text_where_untyped(table: pd.DataFrame) -> pd.DataFrame:
-    """Leaves three kinds of column: numbers, dates and text."""
-    typed = table.select_dtypes(["number", "datetime", "datetimetz"]).columns
-    return table.astype(dict.fromkeys(table.columns.difference(typed), str))
+def _keep_cell_types(cells: pd.Series, decimal: str | None) -> pd.Series:
+    """A workbook's column as numbers or dates, if all its cells are. Otherwise as text."""
+    typed = cells.mask(cells == "").convert_dtypes()
+    if typed.dtype.kind in "ifM":
+        return typed
+    mark = "," if decimal == "comma" else "."
+    return cells.map(
+        lambda cell: str(cell).replace(".", mark) if isinstance(cell, float) else cell
+    ).astype(str)
 
 
 def _read_workbook(path: Path, wanted: Collection[str], sheet: str | None) -> pd.DataFrame:
@@ -91,7 +117,7 @@ def _read_workbook(path: Path, wanted: Collection[str], sheet: str | None) -> pd
     grid, by_row = grids[best], scores(grids[best])
     limits.check_size(columns=grid.shape[1])
     header = by_row.index(max(by_row))
-    return name_columns(list(grid.iloc[header]), grid.iloc[header + 1 :].astype(str))
+    return name_columns(list(grid.iloc[header]), grid.iloc[header + 1 :])
 
 
 def _read_text(path: Path, wanted: Collection[str], encoding: str) -> tuple[pd.DataFrame, str]:
@@ -131,6 +157,14 @@ def _read_text(path: Path, wanted: Collection[str], encoding: str) -> tuple[pd.D
             f"{separator.join(row.fillna(''))[:60]!r}. "
             f"Put quotes around any cell that holds {separator!r}."
         )
+    for _, column in body.items():
+        broken = column[column.str.contains("\n", regex=False, na=False)]
+        if len(broken := broken[broken.str.count(re.escape(separator)) >= len(header) - 1]):
+            raise UserError(
+                f"a stray quotation mark runs several rows into one cell, "
+                f"at {broken.iloc[0][:40]!r}. "
+                "Remove it, or write it twice within a quoted cell."
+            )
     return name_columns(header, body), separator
 
 

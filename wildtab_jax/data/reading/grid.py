@@ -14,11 +14,8 @@ from wildtab_jax.errors import UserError
 HEADER_SEARCH_ROWS = 200
 _EDGE_ROWS = 5
 _NUMBER_LIKE = r"\W{0,3}\d[\d\s.,'eE+/:\-]*\W{0,2}"
-_SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sums?|average|mean|"
-    r"summe|gesamt(ergebnis)?|totaal|totale|合計|合计)\W*",
-    re.IGNORECASE,
-)
+_TOTAL = r"(?:(?:grand |sub-?)?totals?|summe|gesamt(?:ergebnis)?|totaal|totale|合計|合计)"
+_STATISTIC = re.compile(r"(sums?|average|avg|mean|median|min(imum)?|max(imum)?|count)\W*", re.I)
 
 
 def header_score(cells: Sequence[object], wanted: Collection[str]) -> tuple[int, int]:
@@ -38,7 +35,9 @@ def name_columns(header: Sequence[object], body: pd.DataFrame) -> pd.DataFrame:
     return body.iloc[:, keep].set_axis(names, axis="columns")
 
 
-def data_rows(table: pd.DataFrame, target: str | None) -> tuple[pd.DataFrame, list[str]]:
+def data_rows(
+    table: pd.DataFrame, target: str | None, source: str | None
+) -> tuple[pd.DataFrame, list[str]]:
     """Drops blank rows, repeated headers, and units, totals and footnotes. Says what went."""
     filled = np.zeros(len(table), np.int32)
     for name in table:
@@ -47,10 +46,18 @@ def data_rows(table: pd.DataFrame, target: str | None) -> tuple[pd.DataFrame, li
     for name in table:
         if is_header.any() and not name.startswith("column "):
             is_header[is_header] = table[name][is_header].astype(str).str.strip() == name
-    keep = (filled > 0) & ~is_header
+    is_total, notes = np.zeros(len(table), np.bool_), []
+    for name in table:
+        if name == table.columns[0] or column_key(name) == column_key(source):
+            is_total |= _is_total(table[name])
+    if is_total.any():
+        notes.append(
+            f"Skipped {is_total.sum():,} rows of totals, such as {_quote(table[is_total].iloc[0])}."
+        )
+    keep = (filled > 0) & ~is_header & ~is_total
     table, filled = table[keep], filled[keep]
 
-    first, last, notes = 0, len(table), []
+    first, last = 0, len(table)
     while first < min(2, last) and _is_units(table.iloc[first : first + 50]):
         notes.append(f"Skipped a row of units or descriptions: {_quote(table.iloc[first])}.")
         first += 1
@@ -75,11 +82,28 @@ def _is_units(rows: pd.DataFrame) -> bool:
     return bool(words > numbers)
 
 
+def _is_total(cells: pd.Series) -> np.ndarray:
+    """Whether each label is a lone "Total", a "Subtotal", or another label and "Total"."""
+    text = cells.astype(str).str.strip().str.lower()
+    counts = text[text.str.contains(_TOTAL, na=False)].value_counts()
+    labels, found = set(text.unique()) if len(counts) else set(), []
+    for label, count in counts.items():
+        rest = re.sub(rf"^{_TOTAL}\W*|\W*{_TOTAL}\W*$", "", label)
+        # A bare "Total" that keeps coming back is the name of something.
+        is_bare_total = not rest and (count == 1 or label.startswith("sub"))
+        if is_bare_total or (rest not in ("", label) and rest in labels):
+            found.append(label)
+    return text.isin(found).to_numpy()
+
+
 def _is_summary(rows: pd.DataFrame, target: str | None) -> bool:
-    """Whether the last row is labelled as a total, or holds the sum of the targets above it."""
+    """Whether the last row is labelled as a statistic, or holds the sum of the targets above it."""
     for name, cell in rows.iloc[-1].items():
         # A label that also occurs higher up is the name of something.
-        if _SUMMARY.fullmatch(tidy(cell)) and (rows[name] == cell).sum() == 1:
+        is_label = _STATISTIC.fullmatch(tidy(cell)) or re.fullmatch(
+            rf"{_TOTAL}\W*", tidy(cell).lower()
+        )
+        if is_label and (rows[name] == cell).sum() == 1:
             return True
     targets = [to_numbers(rows[name]) for name in rows if column_key(name) == column_key(target)]
     return any(

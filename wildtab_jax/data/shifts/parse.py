@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from wildtab_jax.data.shifts.download import download
 from wildtab_jax.data.shifts.published import PUBLISHED, Member, Published
 from wildtab_jax.errors import UserError, listing
-from wildtab_jax.files import cached
+from wildtab_jax.files import cached, user_path
 
 _BLOCK_BYTES = 2**25
 _DUMMY_ROWS = 2  # in Weather's train file, which its published row count may or may not include
@@ -58,7 +58,7 @@ class Parsed(NamedTuple):
 def parse(name: str, path: str | None) -> Parsed:
     """The files at `path`, or else the published ones."""
     published = PUBLISHED[name]
-    source = Path(path).expanduser().resolve() if path else None
+    source = user_path(path).resolve() if path else None
     if source and not source.exists():
         raise UserError(f"data.path {path!r} does not exist.")
     identity: object = published.archive.sha256
