@@ -8,6 +8,7 @@ Each study has a workdir of its own under --runs, so tables that need the same r
 """
 
 import argparse
+import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ from wildtab_jax.errors import UserError
 from wildtab_jax.main import cache_compilations, run_command, take_overrides
 from wildtab_jax.plan import search_spaces
 from wildtab_jax.records import HELD_OUT_SPLITS, TEST_SPLITS
-from wildtab_jax.report import figures, findings
+from wildtab_jax.report import canvas, data_figures, figures, findings
 from wildtab_jax.sweep.describe import describe_study
 
 REGRESSION = ("configs/vpower_s.py", "configs/vpower_r.py", "configs/weather.py")
@@ -74,29 +75,49 @@ class Study(NamedTuple):
 def studies(
     experiment: Experiment, args: argparse.Namespace, overrides: Mapping[str, Any]
 ) -> Iterator[Study]:
-    for reference in args.data or experiment.data:
-        for model in experiment.models:
-            for fraction in experiment.fractions:
-                settings: dict[str, Any] = {"model.name": model, "data.train_fraction": fraction}
-                settings["baselines"] = experiment.baselines if model == "mlp" else ()
-                settings |= {"data.task": experiment.task} if experiment.task else {}
-                settings |= QUICK if args.quick else {}
-                settings |= {"train.steps": None} if "train.epochs" in overrides else {}
-                settings |= overrides
-                settings |= {"objectives": "erm"} if experiment.only_erm else {}
-                shape = args.transformer or (QUICK_TRANSFORMER if args.quick else None)
-                if model == "ft_transformer" and shape:
-                    settings |= {"model.blocks": shape[0], "model.width": shape[1]}
-                quick_form = ":quick" * (args.quick and not args.data)
-                name, config = load_config(reference + quick_form, settings)
-                if config.data.name == "weather" and model in ("mlp_plr", "mlp_t_lr"):
-                    continue  # the paper has no such runs
-                # A plain MLP study has the workdir that `wildtab --config=...` would give it.
-                parts = [name.removesuffix("_quick") if args.quick else name]
-                parts += ["classes"] * bool(experiment.task and not config.data.name)
-                data = "_".join(parts)
-                parts += [model] * (model != "mlp") + [f"{fraction:.0%}"[:-1]] * (fraction < 1)
-                yield Study(data, config, args.runs / "_".join(parts + ["trial"] * args.quick))
+    references = args.data or [f"{each}:quick" if args.quick else each for each in experiment.data]
+    for reference, model, fraction in itertools.product(
+        references, experiment.models, experiment.fractions
+    ):
+        name, config = load_config(
+            reference, _settings(experiment, model, fraction, args, overrides)
+        )
+        if config.data.name == "weather" and model in ("mlp_plr", "mlp_t_lr"):
+            continue  # the paper has no such runs
+        data = name if args.data else name.removesuffix("_quick")
+        if experiment.task and not config.data.name:
+            data += "_classes"
+        # A plain MLP study has the workdir that `wildtab --config=...` would give it.
+        differences = {
+            model: model != "mlp",
+            f"{100 * fraction:.0f}": fraction < 1,
+            "trial": args.quick,
+        }
+        workdir = "_".join([data, *(part for part, differs in differences.items() if differs)])
+        yield Study(data, config, args.runs / workdir)
+
+
+def _settings(
+    experiment: Experiment,
+    model: str,
+    fraction: float,
+    args: argparse.Namespace,
+    overrides: Mapping[str, Any],
+) -> dict[str, Any]:
+    settings: dict[str, Any] = {"model.name": model, "data.train_fraction": fraction}
+    settings["baselines"] = experiment.baselines if model == "mlp" else ()
+    if experiment.task:
+        settings["data.task"] = experiment.task
+    if args.quick:
+        settings |= QUICK
+    if "train.epochs" in overrides:
+        settings["train.steps"] = None
+    settings |= overrides
+    if experiment.only_erm:
+        settings["objectives"] = "erm"
+    if model == "ft_transformer" and (args.transformer or args.quick):
+        settings["model.blocks"], settings["model.width"] = args.transformer or QUICK_TRANSFORMER
+    return settings
 
 
 def table_rows(experiment: Experiment, study: Study, metric: str | None) -> Iterator[Row]:
@@ -111,22 +132,21 @@ def table_rows(experiment: Experiment, study: Study, metric: str | None) -> Iter
 
 def draw(name: str, study: Study, args: argparse.Namespace) -> None:
     rule, variant = EXPERIMENTS[name].selection, ""
-    with figures.style():
+    with canvas.style():
         if name == "figure3":
-            figure = figures.target_distributions(describe_study(api.plan(study.config)).data)
+            figure = data_figures.target_distributions(describe_study(api.plan(study.config)).data)
         elif name == "verdict":
             results = api.run(study.config, study.workdir)
             figure = findings.compare_with_erm(results, rule) and figures.verdict(results, rule)
         else:
-            results, replacement = (
-                api.run(study.config, study.workdir),
-                not args.without_replacement,
-            )
+            results = api.run(study.config, study.workdir)
             curves = findings.search_curves(
-                results, rule, oracle=args.oracle, replacement=replacement
+                results, rule, oracle=args.oracle, replacement=not args.without_replacement
             )
             figure = curves and figures.search_curves(curves, study.config.data.task)
-            variant = "_oracle" * args.oracle + "_without_replacement" * args.without_replacement
+            variant = "".join(
+                f"_{flag}" for flag in ("oracle", "without_replacement") if vars(args)[flag]
+            )
             if figure and args.oracle:
                 figure.suptitle("Oracle: runs are ranked by their test error")
         if not figure:

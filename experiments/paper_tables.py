@@ -103,7 +103,9 @@ def _wide_table(long: pd.DataFrame) -> pd.DataFrame:
 
 def _budget(results: Results) -> str:
     settings = results.study.settings
-    blocks = f"{settings['model.blocks']}-block " * (settings["model.name"] == "ft_transformer")
+    blocks = (
+        f"{settings['model.blocks']}-block " if settings["model.name"] == "ft_transformer" else ""
+    )
     return (
         f"{blocks}{settings['model.name']} of width {settings['model.width']}, "
         f"{results.study.config['search']['draws']} draws, {results.seeds} seeds, "

@@ -160,7 +160,8 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
 
     used = set(itertools.chain(model_space, *spaces.values()))
     idle = [f"search.space.{name}" for name in config.search.space if name not in used]
-    idle += ["search.baseline_draws"] * bool(config.search.baseline_draws and not config.baselines)
+    if config.search.baseline_draws and not config.baselines:
+        idle.append("search.baseline_draws")
     if idle:
         notes.append(f"No objective or baseline in this search uses {', '.join(idle)}.")
 

@@ -78,7 +78,7 @@ def block_starts(times: np.ndarray, most: int) -> np.ndarray:
 
 def _pool_name(members: list[str]) -> str:
     others = len(members) - _NAMES_IN_A_POOL
-    return " + ".join(members[:_NAMES_IN_A_POOL] + [f"{others} more"] * (others > 0))
+    return " + ".join([*members[:_NAMES_IN_A_POOL], f"{others} more"] if others > 0 else members)
 
 
 def _time_blocks(times: np.ndarray, like: np.ndarray) -> pd.Categorical:

@@ -69,9 +69,9 @@ def time_copy_notes(dataset: Dataset, rows: Rows) -> list[str]:
     times = rows.times[np.searchsorted(rows.positions, dataset.splits["train"].rows)]
     owners, x, y = _sample(dataset, times.astype(np.float64))
     copies = owners[_rank_correlations(x, y) >= _NEAR_COPY]
-    return [
-        f"{listing(copies, 5)} all but equals the time. Consider listing it in data.drop."
-    ] * bool(len(copies))
+    if not len(copies):
+        return []
+    return [f"{listing(copies, 5)} all but equals the time. Consider listing it in data.drop."]
 
 
 def _sample(dataset: Dataset, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -14,33 +14,31 @@ from wildtab_jax.data.encoding import (
     Category,
     Encoding,
     Ignored,
-    find_sentinels,
     fit_column,
-    is_among,
 )
-from wildtab_jax.data.labels import as_labels, column_key, find_column, label_key
-from wildtab_jax.data.numbers import is_blank, to_numbers
+from wildtab_jax.data.labels import column_key, label_key
 from wildtab_jax.data.remarks import column_notes, leak_notes, time_copy_notes
+from wildtab_jax.data.roles import ROLES, drop_coded_targets, index_classes, read_roles, spell_as_in
 from wildtab_jax.data.sources import bin_edges, bin_sources, find_sources
-from wildtab_jax.data.times import parse_times
-from wildtab_jax.errors import UserError, listing
-
-_MAX_CLASSES = 200
-_ROLES = ("target", "source", "time", "split_column")
+from wildtab_jax.errors import UserError
 
 
 def from_table(table: pd.DataFrame, settings: Data) -> Dataset:
     """`table` holds numbers, dates and text, with one row for each data row of the files."""
-    settings = _spell_as_in(table, settings)
+    settings = spell_as_in(table, settings)
     table = table.reset_index(drop=True)
-    known, notes = _read_roles(table, settings)
+    known, notes = read_roles(table, settings)
     try:
         splits, sources, split_notes = _assign(known, table, settings)
         splits = split.thin_training(split.hold_out_in_domain(splits, settings), settings)
         split.check_sizes(splits)
     except UserError as error:  # the dropped rows may be the cause
         raise UserError("\n".join([*notes, str(error)])) from None
-    splits, targets, classes, target_notes = _targets(known["target"], splits, settings)
+    if settings.task == "classification":
+        targets, classes, target_notes = index_classes(known["target"], splits)
+    else:
+        targets, classes = known["target"].to_numpy(), []
+        splits, target_notes = drop_coded_targets(targets, splits)
     times = known["time"].to_numpy() if "time" in known else None
     rows = Rows(known.index.to_numpy(), splits, targets, sources, times)
 
@@ -52,65 +50,6 @@ def from_table(table: pd.DataFrame, settings: Data) -> Dataset:
     notes += [*column_notes(dataset.columns, table), *leak_notes(dataset)]
     notes += time_copy_notes(dataset, rows)
     return dataclasses.replace(dataset, roles=_describe_roles(settings, rows, classes), notes=notes)
-
-
-def _spell_as_in(table: pd.DataFrame, settings: Data) -> Data:
-    """The settings, with every column named exactly as the table has it."""
-    named = {role: getattr(settings, role) for role in _ROLES if getattr(settings, role)}
-    found = {role: find_column(f"data.{role}", name, table) for role, name in named.items()}
-    for role, name in found.items():
-        if (first := next(each for each in found if found[each] == name)) != role:
-            raise UserError(f"data.{first} and data.{role} are both {name!r}. They must differ.")
-    lists = {
-        field: tuple(find_column(f"data.{field}", name, table) for name in getattr(settings, field))
-        for field in ("drop", "categorical")
-    }
-    changes: dict = found | lists
-    return dataclasses.replace(settings, **changes)
-
-
-def _read_roles(table: pd.DataFrame, settings: Data) -> tuple[pd.DataFrame, list[str]]:
-    """The target, source and time of the rows that have them all, and a count of the rest."""
-    classifying = settings.task == "classification"
-    readers = {
-        "target": as_labels
-        if classifying
-        else lambda v: _numbers(v, "Set data.task=classification"),
-        "source": (_measurements) if settings.source_bins else as_labels,
-        "time": lambda values: parse_times(values, settings.date_format),
-    }
-    known, notes = pd.DataFrame(index=table.index), []
-    for role, read in readers.items():
-        if name := getattr(settings, role):
-            known[role] = read(table[name].take(known.index))
-            if dropped := int(known[role].isna().sum()):
-                notes.append(f"Dropped {dropped:,} rows with no {role} in {name!r}.")
-            known = known.dropna()
-            if known.empty:
-                raise UserError(
-                    f"No row is left once those with no {role} in {name!r} are dropped."
-                )
-    if settings.time_from_row_order:
-        known["time"] = known.index.to_numpy(np.float64)
-    return known, notes
-
-
-def _numbers(values: pd.Series, if_labels: str) -> np.ndarray:
-    numbers = to_numbers(values)
-    if (text := np.isnan(numbers) & ~is_blank(values)).any():
-        raise UserError(
-            f"Column {values.name!r} must hold numbers, but {text.sum():,} cells do not, first in "
-            f"data row {values.index[text][0] + 1:,}: "
-            f"{listing(values[text].astype(str).unique(), 3)}.\n"
-            f"Correct or empty those cells. {if_labels} if they are labels."
-        )
-    return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def _measurements(values: pd.Series) -> np.ndarray:
-    """A source to be binned. A code such as -9999 belongs in no bin."""
-    numbers = _numbers(values, "Leave out data.source_bins")
-    return np.where(is_among(numbers, find_sentinels(numbers[~np.isnan(numbers)])), np.nan, numbers)
 
 
 def _assign(
@@ -152,39 +91,9 @@ def _assign(
     return split.from_blocks(blocks), sources, notes
 
 
-def _targets(
-    values: pd.Series, splits: np.ndarray, settings: Data
-) -> tuple[np.ndarray, np.ndarray, list[str], list[str]]:
-    """The splits without rows whose target is a sentinel; the targets; the classes; and notes."""
-    training = splits == split.TRAIN
-    if settings.task == "regression":
-        targets = values.to_numpy()
-        # A target of 99 or 999 is too likely to be real.
-        codes = [code for code in find_sentinels(targets[training]) if not 0 < code < 9999]
-        unknown = is_among(targets, codes) & (splits != split.UNUSED)
-        examples = listing(np.unique(targets[unknown]).tolist())
-        notes = [f"Dropped {unknown.sum():,} rows whose target is a code for missing: {examples}."]
-        return np.where(unknown, split.UNUSED, splits), targets, [], notes * bool(unknown.any())
-
-    classes = values[training].cat.remove_unused_categories().cat.categories
-    if len(classes) > _MAX_CLASSES:
-        raise UserError(
-            f"data.target {settings.target!r} has {len(classes):,} classes in training, and the "
-            f"limit is {_MAX_CLASSES}. Is it a regression target?"
-        )
-    targets = values.cat.set_categories(classes).cat.codes.to_numpy(np.int32)
-    unseen = int(((targets < 0) & (splits != split.UNUSED)).sum())
-    notes = [f"{unseen:,} held-out rows have a class that training lacks, and count as mistakes."]
-    notes *= bool(unseen)
-    notes += ["'NA' is taken as a class. If it means missing, empty those cells."] * (
-        "NA" in classes
-    )
-    return splits, targets, list(classes), notes
-
-
 def _fit_inputs(table: pd.DataFrame, rows: Rows, settings: Data) -> list[Encoding | Ignored]:
     # A binned source is a measurement like any other, as wind is in the paper.
-    roles = [role for role in _ROLES if not (role == "source" and settings.source_bins)]
+    roles = [role for role in ROLES if not (role == "source" and settings.source_bins)]
     names = set(table) - {getattr(settings, role) for role in roles}
     training = rows.splits == split.TRAIN
     fitted: list[Encoding | Ignored] = []

@@ -71,7 +71,7 @@ def answer(results: Results, rule: str) -> list[str]:
         for name, runs in results.contenders.items()
         if runs and not results.choices[rule][name]
     ]
-    failures = [f"Every run diverged for {', '.join(failed)}."] * bool(failed)
+    failures = [f"Every run diverged for {', '.join(failed)}."] if failed else []
     comparisons = {
         name: each for name, each in compare_with_erm(results, rule).items() if each.fair
     }

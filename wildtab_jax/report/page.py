@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from wildtab_jax.config import flatten
 from wildtab_jax.files import atomic
-from wildtab_jax.report import figures, findings, numbers, tables
+from wildtab_jax.report import canvas, data_figures, figures, findings, numbers, tables
 from wildtab_jax.report.results import Results
 from wildtab_jax.report.statistics import LEVEL, MIN_GROUPS
 
@@ -81,10 +81,10 @@ def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
 def _images(results: Results, rule: str, metric: str) -> dict[str, str]:
     """Those that there is anything to draw for, as data URLs."""
     data = results.study.data
-    with figures.style():
+    with canvas.style():
         drawn: dict[str, Figure] = {
-            "map": figures.split_map(data),
-            "targets": figures.target_distributions(data),
+            "map": data_figures.split_map(data),
+            "targets": data_figures.target_distributions(data),
         }
         if findings.compare_with_erm(results, rule):
             drawn["verdict"] = figures.verdict(results, rule)
@@ -99,6 +99,6 @@ def _images(results: Results, rule: str, metric: str) -> dict[str, str]:
                 "learning": figures.learning_curves(results, rule),
             }
         encoded = {
-            name: base64.b64encode(figures.to_svg(each)).decode() for name, each in drawn.items()
+            name: base64.b64encode(canvas.to_svg(each)).decode() for name, each in drawn.items()
         }
     return {name: f"data:image/svg+xml;base64,{content}" for name, content in encoded.items()}

@@ -25,7 +25,7 @@ def print_results(console: Console, results: Results, rule: str, metric: str) ->
         table.add_row(*row)
     console.print(
         f"\n{metric_name(metric)} of the run that {rule} selects: mean ± standard error over "
-        f"{results.seeds} seeds.\nThe gap is test_out against test_in.\n"
+        f"seeds (n = {results.seeds}).\nThe gap is test_out against test_in.\n"
     )
     console.print(table)
     console.print("\n".join(["", *findings.answer(results, rule), *tables.notes(results, rule)]))

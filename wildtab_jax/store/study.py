@@ -15,7 +15,7 @@ from wildtab_jax.files import atomic
 
 FORMAT = 1
 _FILE = "study.json"
-_OUTPUTS = ("results.csv", "runs.csv", "splits.parquet", "report.html")
+_OUTPUTS = ("results.csv", "runs.csv", "splits.parquet", "report.html", "checkpoints")
 
 Settings = Mapping[str, Any]
 

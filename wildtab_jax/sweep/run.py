@@ -34,7 +34,6 @@ def run_sweep(plan: Plan, workdir: Path, console: Console) -> None:
     finished = {run: record for run, record in checkpoints.records().items() if record.finished}
     missing = [run for run in plan.runs if run.id not in finished]
     unsaved: dict[RunId, Progress] = {}
-
     first_save = True
 
     def save() -> None:

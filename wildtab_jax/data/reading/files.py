@@ -37,8 +37,10 @@ def read_table(path: str, settings: Data) -> tuple[pd.DataFrame, list[str]]:
     for file in files:
         try:
             table, skipped, likely_decimal = read_file(file, settings)
-            _check_units(table, units, settings)
-            table = prepare_columns(table, settings, likely_decimal)
+            rest = table.drop(columns=_as_written(table, settings))
+            _check_units(rest, units)
+            numbers = respell_numbers(rest, _DECIMAL_MARKS[settings.decimal], likely_decimal)
+            table[numbers.columns] = numbers
             cells, size = cells + table.size, size + table.memory_usage().sum()
             check_size(cells=cells, size=size)
             tables.append(_align(table, tables[0], files[0]) if tables else table)
@@ -53,42 +55,34 @@ def read_table(path: str, settings: Data) -> tuple[pd.DataFrame, list[str]]:
     tables = [table for table in tables if len(table)]
     if not tables:
         raise UserError(f"{path} has a header, but no rows.")
-    mixed = [
-        name
-        for name in tables[0]
-        if len({table[name].dtype.kind.replace("i", "f") for table in tables}) > 1
-    ]
-    return pd.concat(
-        [t.astype(dict.fromkeys(mixed, str)) for t in tables], ignore_index=True
-    ), notes
+    return _concatenate(tables), notes
 
 
-def prepare_columns(
-    table: pd.DataFrame, settings: Data, likely_decimal: str | None
-) -> pd.DataFrame:
-    """Reads the numbers in every column that may hold some. Labels and times stay as written."""
-    as_written: dict[str, Sequence[str | None]] = {
-        "data.source": [] if settings.source_bins else [settings.source],
-        "data.target": [settings.target] if settings.task == "classification" else [],
+def _concatenate(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A column that is of different kinds in different files becomes text."""
+    kinds = pd.DataFrame([{name: each[name].dtype.kind for name in each} for each in tables])
+    mixed = kinds.columns[kinds.replace("i", "f").nunique() > 1]
+    return pd.concat([each.astype(dict.fromkeys(mixed, str)) for each in tables], ignore_index=True)
+
+
+def _as_written(table: pd.DataFrame, settings: Data) -> list[str]:
+    """The columns that hold labels or times, or are dropped. No numbers are read from them."""
+    labels: dict[str, Sequence[str | None]] = {
         "data.time": [settings.time],
         "data.split_column": [settings.split_column],
-        "data.categorical": list(settings.categorical),
-        "data.drop": list(settings.drop),
+        "data.categorical": settings.categorical,
+        "data.drop": settings.drop,
     }
-    kept = {
-        find_column(field, name, table)
-        for field in as_written
-        for name in as_written[field]
-        if name
-    }
-    # The target and a binned source are numbers even if they are also listed in data.drop.
-    numeric = [settings.target] * (settings.task == "regression") + [settings.source] * bool(
-        settings.source_bins
-    )
-    kept = {name for name in kept if column_key(name) not in map(column_key, numeric)}
-    rest = table.drop(columns=list(kept))
-    numbers = respell_numbers(rest, _DECIMAL_MARKS[settings.decimal], likely_decimal)
-    return pd.concat([table[list(kept)], numbers], axis="columns")[table.columns]
+    numeric = []
+    for field, name, is_number in (
+        ("data.target", settings.target, settings.task == "regression"),
+        ("data.source", settings.source, settings.source_bins),
+    ):
+        labels[field] = [name]
+        if name and is_number:  # even if data.drop lists it too
+            numeric.append(find_column(field, name, table))
+    found = {find_column(field, name, table) for field in labels for name in labels[field] if name}
+    return list(found.difference(numeric))
 
 
 def find_files(path: str) -> list[Path]:
@@ -107,13 +101,10 @@ def find_files(path: str) -> list[Path]:
     return sorted(files, key=_name_order)
 
 
-def _check_units(table: pd.DataFrame, units: dict[str, str], settings: Data) -> None:
+def _check_units(table: pd.DataFrame, units: dict[str, str]) -> None:
     """Each file's numbers lose their unit, so every file must have the same one."""
-    labels = (settings.time, settings.source, *settings.drop, *settings.categorical)
     for name in table.select_dtypes("str"):
-        unit = (
-            "" if column_key(name) in map(column_key, labels) else find_unit(table[name].head(1000))
-        )
+        unit = find_unit(table[name].head(1000))
         if unit and (earlier := units.setdefault(column_key(name), unit)) != unit:
             raise UserError(
                 f"column {name!r} is in {unit!r}, but in {earlier!r} in an earlier file."

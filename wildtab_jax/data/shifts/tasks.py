@@ -96,7 +96,7 @@ def weather(parsed: Parsed, settings: Data) -> Task:
 
 
 def _shared_notes(usable: np.ndarray) -> list[str]:
-    dropped = [f"Dropped {(~usable).sum():,} rows with no real target, source or time."]
-    return ["valid_out is one domain, so worst_out equals average_out."] + dropped * (
-        not usable.all()
-    )
+    notes = ["valid_out is one domain, so worst_out equals average_out."]
+    if dropped := (~usable).sum():
+        notes.append(f"Dropped {dropped:,} rows with no real target, source or time.")
+    return notes

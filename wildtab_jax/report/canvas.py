@@ -1,0 +1,90 @@
+"""The look that all figures share. Each is narrow enough to be read on a phone."""
+
+import contextlib
+import io
+import math
+import warnings
+from collections.abc import Iterator
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+BLUE, ORANGE, RED, GREEN, GREY = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#8a8f98"
+_WIDTH = 4.8  # inches
+NAMED_SOURCES = 25
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "wildtab",
+    # Users' names are text, and never TeX.
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    """Figures must be both made and saved within this."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
+        yield
+
+
+def to_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()
+
+
+def plot_area(height: float) -> Axes:
+    return Figure((_WIDTH, height), layout="constrained").subplots()
+
+
+def labelled_rows(names: list[str]) -> Axes:
+    axes = plot_area(1.1 + 0.22 * len(names))
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.6)
+    axes.grid(axis="y", color="#eceef0")
+    axes.set_axisbelow(True)
+    return axes
+
+
+def small_panels(titles: list[str], xlabel: str, ylabel: str) -> tuple[Figure, list[Axes]]:
+    columns = min(3, len(titles))
+    rows = math.ceil(len(titles) / columns)
+    figure = Figure((_WIDTH, 1 + 1.2 * rows), layout="constrained")
+    panels = [
+        figure.add_subplot(rows, columns, index + 1, title=title)
+        for index, title in enumerate(titles)
+    ]
+    for axes in panels:
+        axes.tick_params(labelsize=8)
+        axes.xaxis.set_major_locator(MaxNLocator(2, integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(3))
+    figure.supxlabel(xlabel, fontsize=9)
+    figure.supylabel(ylabel, fontsize=9)
+    return figure, panels
+
+
+def add_legend(axes: Axes, handles: list | None = None, columns: int = 4) -> None:
+    """Above the plot, with each label once."""
+    by_label = {each.get_label(): each for each in handles or axes.get_legend_handles_labels()[0]}
+    axes.figure.legend(
+        handles=by_label.values(),
+        loc="outside upper center",
+        ncols=columns,
+        columnspacing=1,
+        handletextpad=0.4,
+    )
+
+
+def short(name: str, most: int = 20) -> str:
+    name = "".join(character for character in name if character.isprintable())
+    return name if len(name) <= most else name[: most - 1] + "…"
