@@ -14,6 +14,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from experiments import paper_tables
 from experiments.paper_tables import Row
 from wildtab_jax import api
@@ -23,6 +25,7 @@ from wildtab_jax.main import cache_compilations, run_command, take_overrides
 from wildtab_jax.plan import search_spaces
 from wildtab_jax.records import HELD_OUT_SPLITS, TEST_SPLITS
 from wildtab_jax.report import canvas, data_figures, figures, findings
+from wildtab_jax.report.results import Results
 from wildtab_jax.sweep.describe import describe_study
 
 REGRESSION = ("configs/vpower_s.py", "configs/vpower_r.py", "configs/weather.py")
@@ -120,8 +123,14 @@ def _settings(
     return settings
 
 
-def table_rows(experiment: Experiment, study: Study, metric: str | None) -> Iterator[Row]:
+def train(study: Study) -> Results:
     results = api.run(study.config, study.workdir)
+    jax.clear_caches()  # a study's programs take up to a gigabyte, and there may be dozens
+    return results
+
+
+def table_rows(experiment: Experiment, study: Study, metric: str | None) -> Iterator[Row]:
+    results = train(study)
     metric = metric if metric in results.metrics else None
     for method in (*study.config.objectives, *study.config.baselines):
         if results.contenders.get(method):
@@ -136,10 +145,10 @@ def draw(name: str, study: Study, args: argparse.Namespace) -> None:
         if name == "figure3":
             figure = data_figures.target_distributions(describe_study(api.plan(study.config)).data)
         elif name == "verdict":
-            results = api.run(study.config, study.workdir)
+            results = train(study)
             figure = findings.compare_with_erm(results, rule) and figures.verdict(results, rule)
         else:
-            results = api.run(study.config, study.workdir)
+            results = train(study)
             curves = findings.search_curves(
                 results, rule, oracle=args.oracle, replacement=not args.without_replacement
             )
