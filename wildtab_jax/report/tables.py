@@ -43,8 +43,8 @@ def verdict_table(results: Results, rule: str) -> pd.DataFrame:
         estimate, low, high = (number(value, digits, "+") for value in comparison.interval)
         interval = f"{low} to {high}" if comparison.seeds > 1 else "needs two seeds"
         wins = f"{comparison.wins}/{comparison.seeds}"
-        rows.append([method, estimate, interval, wins, comparison.verdict])
-    return pd.DataFrame(rows, columns=["method", "minus ERM", "interval", "seeds won", "verdict"])
+        rows.append([method, comparison.verdict, estimate, interval, wins])
+    return pd.DataFrame(rows, columns=["method", "verdict", "minus ERM", "interval", "seeds won"])
 
 
 def rules_table(results: Results, metric: str) -> pd.DataFrame:
