@@ -24,8 +24,8 @@ def print_results(console: Console, results: Results, rule: str, metric: str) ->
     for row in cells.itertuples(index=False):
         table.add_row(*row)
     console.print(
-        f"\n{metric_name(metric)} of the run that {rule} selects: mean ± standard error over "
-        f"seeds (n = {results.seeds}).\nThe gap is test_out against test_in.\n"
+        f"\n{metric_name(metric)} of the run that {rule} selects in each seed.\n"
+        f"Mean ± standard error (n = {results.seeds}). The gap is test_out against test_in.\n"
     )
     console.print(table)
     console.print("\n".join(["", *findings.answer(results, rule), *tables.notes(results, rule)]))
