@@ -4,6 +4,7 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,6 +127,12 @@ def test_formats(tmp_path, assert_clean, name):
     else:
         TABLE.to_csv(tmp_path / name, index=False, sep="\t" if "tsv" in name else ",")
     assert_clean(load(tmp_path / name))
+
+
+def test_zstandard(tmp_path, assert_clean):
+    with pa.output_stream(tmp_path / "t.csv.zst") as file:
+        file.write(CLEAN.encode())
+    assert_clean(load(tmp_path / "t.csv.zst"))
 
 
 def test_a_folder_or_glob_of_unlike_files_reads_in_name_order(tmp_path, assert_clean):

@@ -17,7 +17,10 @@ def fit_ridge(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
     if problem.classes:
         # Stopping early is one more regulariser, and validation judges the result.
         warnings.filterwarnings("ignore", category=ConvergenceWarning)
-        model = LogisticRegression(C=1 / alpha, max_iter=200).fit(problem.inputs, problem.targets)
+        model = LogisticRegression(max_iter=200)
+        # scikit-learn 1.10 replaced C by its reciprocal.
+        strength = {"alpha": alpha} if "alpha" in model.get_params() else {"C": 1 / alpha}
+        model.set_params(**strength).fit(problem.inputs, problem.targets)
         kernel, bias = model.coef_.T, model.intercept_
         if len(model.classes_) == 2:  # one score, for the second class against the first
             kernel, bias = np.pad(kernel, [(0, 0), (1, 0)]), np.pad(bias, (1, 0))
