@@ -8,6 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from wildtab_jax.data.overview import MAP_LETTERS
 from wildtab_jax.report.canvas import BLUE, NAMED_SOURCES, ORANGE, RED, add_legend, plot_area, short
 
 _SPLIT_COLOURS = {"train": BLUE, "valid_out": ORANGE, "test_out": RED}
@@ -20,7 +21,7 @@ def split_map(data: Mapping[str, Any]) -> Figure:
     colours = {
         " ": "white",
         ".": "#e3e5e8",
-        **dict(zip("tvx", _SPLIT_COLOURS.values(), strict=True)),
+        **dict(zip(MAP_LETTERS.values(), _SPLIT_COLOURS.values(), strict=True)),
     }
     grid = [[list(colours).index(letter) for letter in line] for line in lines]
     axes.imshow(

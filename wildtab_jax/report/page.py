@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 import jinja2
+import pandas as pd
 from matplotlib.figure import Figure
 
 from wildtab_jax.config import flatten
@@ -34,9 +35,8 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         results=results,
         rule=rule,
         metric=numbers.metric_name(metric),
-        error=numbers.error_name(study.data["task"]),
         answer=findings.answer(results, rule) + _gap_sentence(results, rule, metric),
-        notes=[note for note in tables.notes(results, rule) if not note.startswith("Unfinished")],
+        notes=tables.notes(results, rule),
         unfinished=tables.unfinished(results),
         level=f"{LEVEL:.0%}",
         sources=sources if sources >= MIN_GROUPS else 0,
@@ -57,7 +57,7 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
             name: json.dumps(value, ensure_ascii=False)
             for name, value in flatten(study.config).items()
         },
-        images=_images(results, rule, metric),
+        images=_images(results, rule, metric, runs),
     )
     with atomic(workdir / "report.html") as path:
         path.write_text(page, encoding="utf-8", errors="replace")
@@ -78,7 +78,7 @@ def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
     ]
 
 
-def _images(results: Results, rule: str, metric: str) -> dict[str, str]:
+def _images(results: Results, rule: str, metric: str, runs: pd.DataFrame) -> dict[str, str]:
     """Those that there is anything to draw for, as data URLs."""
     data = results.study.data
     with canvas.style():
@@ -89,7 +89,6 @@ def _images(results: Results, rule: str, metric: str) -> dict[str, str]:
         if findings.compare_with_erm(results, rule):
             drawn["verdict"] = figures.verdict(results, rule)
         if curves := findings.search_curves(results, rule):
-            runs = findings.validation_against_test(results, rule)
             drawn |= {
                 "in_and_out": figures.in_and_out(results, rule, metric),
                 "by_source": figures.by_source(results, rule),

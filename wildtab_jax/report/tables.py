@@ -84,8 +84,6 @@ def notes(results: Results, rule: str) -> list[str]:
             found.append(
                 f"{method} has a usable run in only {len(choices)} of {results.seeds} seeds."
             )
-    if results.missing:
-        found.append(f"Unfinished: {unfinished(results)}")
     compared = sum(map(len, results.contenders.values()))
     if beyond := sum(record.finished for record in results.records) - compared:
         found.append(

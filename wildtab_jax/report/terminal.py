@@ -29,3 +29,5 @@ def print_results(console: Console, results: Results, rule: str, metric: str) ->
     )
     console.print(table)
     console.print("\n".join(["", *findings.answer(results, rule), *tables.notes(results, rule)]))
+    if results.missing:
+        console.print(f"Unfinished: {tables.unfinished(results)}")
