@@ -28,11 +28,12 @@ from experiments import torch_baselines
 from experiments.torch_baselines import Hparams, Problem
 from wildtab_jax.config import freeze
 from wildtab_jax.data.dataset import Dataset, Split
+from wildtab_jax.devices import cores
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan, make_plan
 from wildtab_jax.records import HELD_OUT_SPLITS
 from wildtab_jax.sweep.cost import matmul_rate
-from wildtab_jax.sweep.pool import cores, train_runs
+from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables
 
 PACK_SIZES = (4, 8, 16)

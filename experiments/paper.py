@@ -20,8 +20,9 @@ from experiments import paper_tables
 from experiments.paper_tables import Row
 from wildtab_jax import api
 from wildtab_jax.config import Config, load_config
-from wildtab_jax.errors import UserError
-from wildtab_jax.main import cache_compilations, run_command, take_overrides
+from wildtab_jax.devices import cache_compilations
+from wildtab_jax.errors import UserError, run_command
+from wildtab_jax.flags import take_overrides
 from wildtab_jax.plan import search_spaces
 from wildtab_jax.records import HELD_OUT_SPLITS, TEST_SPLITS
 from wildtab_jax.report import canvas, data_figures, figures, findings
@@ -214,7 +215,7 @@ def run(argv: Sequence[str]) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(run, sys.argv[1:] if argv is None else argv)
+    return run_command(lambda: run(sys.argv[1:] if argv is None else argv))
 
 
 if __name__ == "__main__":

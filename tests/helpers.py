@@ -123,8 +123,8 @@ class Project:
         captured = self._capsys.readouterr()
         return captured.err if code else captured.out
 
-    def search(self, settings=(), code=0):
-        return self.command(*flags(self.table, self.workdir, settings), code=code)
+    def search(self, settings=(), *more, code=0):
+        return self.command(*flags(self.table, self.workdir, settings), *more, code=code)
 
     def read(self, name):
         return pd.read_csv(self.workdir / name)

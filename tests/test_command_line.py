@@ -8,7 +8,7 @@ from tests.helpers import plan_for, train
 from wildtab_jax.config import load_config
 from wildtab_jax.errors import UserError
 from wildtab_jax.objectives import OBJECTIVES
-from wildtab_jax.trainer import lanes
+from wildtab_jax.sweep import sizing
 
 
 def load(**overrides):
@@ -66,7 +66,7 @@ def test_epochs_on_the_command_line_beat_the_files_steps_but_not_the_flags():
 def test_a_mistake_is_named_briefly_before_anything_compiles(
     project, monkeypatch, field, value, expected
 ):
-    monkeypatch.delattr(lanes, "train")
+    monkeypatch.delattr(sizing, "compile_trainer")
     message = project.search({field: value}, code=2)
     assert expected in message
     assert len(message.splitlines()) <= 3
@@ -76,7 +76,7 @@ def test_a_mistake_is_named_briefly_before_anything_compiles(
 @pytest.mark.parametrize(
     ("argv", "expected"),
     [
-        ([], "Name a config"),
+        ([], "needs --config"),
         (["--config=configs/flight.py"], "configs/flights.py"),
         (["--config=configs/flights.py:slow"], "slow"),
         (["--config=configs/flights.py", "--config.train.steps"], "needs a value"),

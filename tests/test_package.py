@@ -12,13 +12,15 @@ from wildtab_jax.data.bundled import FLIGHTS
 
 # From the bottom up. docs/development.md says what each module owns.
 LAYERS = [
-    {"errors", "records", "risks", "rng", "spaces", "files", "layers"},
-    {"penalties", "config"},
+    {"errors", "records", "risks", "rng", "spaces", "layers", "console"},
+    {"files"},
+    {"penalties", "config", "devices", "flags"},
     {"objectives", "models", "baselines", "data", "search"},
     {"trainer", "store", "selection"},
     {"plan"},
     {"sweep", "report"},
-    {"api"},
+    {"workflow"},
+    {"api", "launch"},
     {"main"},
 ]
 

@@ -49,6 +49,7 @@ def test_the_furthest_copy_counts_and_superseded_shards_go(tmp_path):
     second.save([snapshot(0, 9, finished=True)])
     first.save([snapshot(0, 7)])
     assert {run.draw: each.step for run, each in first.records().items()} == {0: 9, 1: 5}
+    first.save([])  # it has now seen the other's shard
     assert shard_kinds(tmp_path) == ["finished", "running"]
     first.save([snapshot(1, 9, finished=True)])
     assert shard_kinds(tmp_path) == ["finished", "finished"]

@@ -9,7 +9,8 @@ from wildtab_jax.objectives import OBJECTIVES
 from wildtab_jax.plan import Batch
 from wildtab_jax.records import RULES
 from wildtab_jax.selection import best_checkpoint
-from wildtab_jax.sweep import batch as batch_module
+from wildtab_jax.sweep import sizing
+from wildtab_jax.sweep.batch import train_batch
 from wildtab_jax.sweep.tables import Tables
 
 ALL = ",".join(OBJECTIVES)
@@ -61,13 +62,14 @@ def test_long_runs_get_exact_programs():
 
 
 @pytest.mark.parametrize("objective", ["group_dro", "dann"])
-def test_resuming_from_any_moment_gives_the_unbroken_result(objective, monkeypatch):
+def test_resuming_from_any_moment_gives_the_unbroken_result(objective):
     plan = plan_for({"objectives": objective, "search.draws": 3, "search.seeds": 1})
     unbroken = train(plan)
     (batch,) = plan.batches(plan.runs)
-    monkeypatch.setattr(batch_module, "_FLOPS_PER_CALL", 15 * plan.step_flops(batch.program))
+    tables = Tables(plan.dataset)
+    trainer = sizing.prepare(plan, tables, batch)._replace(block=7)
     saved = {}
-    for news in batch_module.train_batch(plan, Tables(plan.dataset), batch, {}):
+    for news in train_batch(plan, tables, trainer, batch.runs, {}):
         saved |= {each.run.record.run.id: each.snapshot() for each in news}
         if not any(snapshot.record.finished for snapshot in saved.values()):
             for run, snapshot in train(plan, saved=saved).items():

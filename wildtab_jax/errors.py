@@ -1,7 +1,9 @@
-"""Mistakes that the user can put right."""
+"""Mistakes that the user can put right, and how a command ends on one."""
 
 import difflib
-from collections.abc import Iterable
+import signal
+import sys
+from collections.abc import Callable, Iterable
 
 _NAMES_LISTED = 20
 
@@ -24,3 +26,19 @@ def listing(names: Iterable[object], most: int = _NAMES_LISTED) -> str:
     quoted = [repr(name) for name in names]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
+
+
+def run_command(command: Callable[[], None]) -> int:
+    """Turns what can go wrong into a short message and an exit code."""
+    try:
+        command()
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:  # a full disk, or a folder that is not the user's to write in
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command again to resume.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    return 0

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import platformdirs
 from filelock import FileLock
 
 from wildtab_jax import __version__
+from wildtab_jax.errors import UserError
 
 _SCRATCH_PREFIX = ".partial-"
 _ABANDONED_SECONDS = 3600
@@ -43,6 +45,16 @@ def remove_abandoned(folder: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
                 remove_folder(scratch)
+
+
+def check_writable(workdir: Path) -> None:
+    try:
+        workdir.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=workdir).close()
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {workdir}: {error.strerror}. Choose another --workdir."
+        ) from error
 
 
 def user_path(typed: str | Path) -> Path:

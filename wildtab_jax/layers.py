@@ -30,7 +30,8 @@ class Linear(nn.Module):
         initial = nn.initializers.zeros if self.zero_bias else uniform(fan_in)
         bias = self.param("bias", initial, (self.width,))
         rows, kernel = x.reshape(-1, fan_in), kernel.reshape(fan_in, self.width)
-        product = _product(rows, kernel) if _transposing_pays(rows) else rows @ kernel
+        precision = jax.config.jax_default_matmul_precision
+        product = _product(precision, rows, kernel) if _transposing_pays(rows) else rows @ kernel
         return (product + bias).reshape(*batch, self.width)
 
 
@@ -39,20 +40,21 @@ def _transposing_pays(rows: jax.Array) -> bool:
     return jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu" and rows.size <= 2**14
 
 
-@jax.custom_vjp
-def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return x @ kernel
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _product(precision: str | None, x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return jnp.matmul(x, kernel, precision=precision)
 
 
-def _product_backward(saved: tuple, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _product_backward(precision: str | None, saved: tuple, cotangent: jax.Array) -> tuple:
     # The barrier makes XLA transpose the narrower side in memory, and so keep to those kernels.
     x, kernel = saved
-    if cotangent.shape[1] < x.shape[1]:
-        return cotangent @ kernel.T, (jax.lax.optimization_barrier(cotangent.T) @ x).T
-    return cotangent @ kernel.T, jax.lax.optimization_barrier(x.T) @ cotangent
+    with jax.default_matmul_precision(precision):
+        if cotangent.shape[1] < x.shape[1]:
+            return cotangent @ kernel.T, (jax.lax.optimization_barrier(cotangent.T) @ x).T
+        return cotangent @ kernel.T, jax.lax.optimization_barrier(x.T) @ cotangent
 
 
-_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _product_backward)
+_product.defvjp(lambda precision, *both: (_product(precision, *both), both), _product_backward)
 
 
 def dropout(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:

@@ -8,19 +8,19 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from wildtab_jax import models, search
+from wildtab_jax import devices, models, search
 from wildtab_jax.baselines import BASELINES
 from wildtab_jax.config import Config, Train
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.objectives import OBJECTIVES
-from wildtab_jax.records import Run, RunId
+from wildtab_jax.records import TEST_SPLITS, VALID_SPLITS, Run, RunId
 from wildtab_jax.spaces import Space
 from wildtab_jax.trainer.sampling import batch_shape
 from wildtab_jax.trainer.step import Program
 
-# Every program has this many lanes, however many runs there are. XLA rounds differently at other
-# widths, and training amplifies that. Two lanes fit a core's cache.
+# On a CPU every program has this many lanes, however many runs there are. XLA rounds differently
+# at other widths, and training amplifies that. Two lanes fit a core's cache.
 LANES = 2
 
 _MAX_RUNS = 100_000
@@ -29,11 +29,13 @@ _DEFAULT_EPOCHS, _DEFAULT_STEPS = 5, (2000, 10_000)
 # Up to this much work in a run of the greatest depth, padding every MLP to that depth costs less
 # than compiling a program for each depth.
 _PADDED_FLOPS = 2e10
+# An accelerator takes as long over a step of up to this much work as over a smaller one.
+_WIDE_PADDED_STEP_FLOPS = 1e9
 _MAX_BASELINE_DRAWS = 8
 
 
 class Batch(NamedTuple):
-    """Runs that share a program, and train together on one core."""
+    """Runs that share a program, and train on one core, or else on all devices."""
 
     program: Program
     runs: tuple[Run, ...]
@@ -68,13 +70,19 @@ class Plan:
         return self.dataset.splits["train"].inputs.shape[1]
 
     @property
+    def wide(self) -> bool:
+        """Not a field, since the machine that makes a plan need not be the one that trains."""
+        return devices.is_wide()
+
+    @property
     def loss(self) -> str:
         return "cross_entropy" if self.dataset.classes else self.config.train.loss
 
     def exact_program(self, run: Run) -> Program:
         """The program at the run's own shape."""
         model = models.build_model(self.config.model, len(self.dataset.classes) or 1, run.hparams)
-        return Program(model, OBJECTIVES[run.id.objective], self.loss, self.config.train.batch_size)
+        objective, batch_size = OBJECTIVES[run.id.objective], self.config.train.batch_size
+        return Program(model, objective, self.loss, batch_size, self.config.model.precision)
 
     def program(self, run: Run) -> Program:
         """The program that trains the run. It never depends on which other runs there are."""
@@ -82,6 +90,8 @@ class Plan:
         padded = exact._replace(model=exact.model.bucket(self.model_space))
         # Only plain MLPs have so few shapes that each can have a program.
         is_long = self.steps * self._model_flops(padded) > _PADDED_FLOPS
+        if self.wide:
+            is_long &= self._model_flops(padded) > _WIDE_PADDED_STEP_FLOPS
         return exact if is_long and self.config.model.name == "mlp" else padded
 
     def step_flops(self, program: Program) -> float:
@@ -89,17 +99,50 @@ class Plan:
         layer = 6 * program.batch_size * program.model.width**2
         return self._model_flops(program) + program.objective.cost * layer
 
+    def run_flops(self, program: Program) -> float:
+        """Roughly the work in a whole run, with its scoring."""
+        rows = {name: len(split.rows) for name, split in self.dataset.splits.items()}
+        scored = len(self.evaluations) * sum(rows[name] for name in VALID_SPLITS)
+        scored += sum(rows[name] for name in TEST_SPLITS)
+        scoring = 2 * scored * program.model.multiplications(self.inputs)
+        return self.steps * self.step_flops(program) + scoring
+
+    def baseline_flops(self, run: Run) -> float:
+        values = self.dataset.splits["train"].inputs.size * (len(self.dataset.classes) or 1)
+        return BASELINES[run.id.model].cost * values
+
+    def slice(self, index: int, count: int) -> list[Run]:
+        """One of `count` shares of about equal work. It is the same on every machine.
+
+        Runs of one objective and shape stay together, so that few slices compile each program.
+        """
+        work = {
+            run.id: self.baseline_flops(run)
+            if run.id.is_baseline
+            else self.run_flops(self.exact_program(run))
+            for run in self.runs
+        }
+        runs = sorted(self.runs, key=lambda run: (run.id.method, work[run.id], run.id))
+        # Whole numbers, since sums of floats differ between versions of Python.
+        costs = [math.ceil(work[run.id]) for run in runs]
+        total = sum(costs)
+        return [
+            run
+            for run, cost, end in zip(runs, costs, itertools.accumulate(costs), strict=True)
+            if (2 * end - cost) * count // (2 * total) == index
+        ]
+
     def batches(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Batch]:
         """Networks only. Those under way lead, then the longest, so that cores end together."""
         groups = defaultdict(list)
         for run in runs:
             if not run.id.is_baseline:
-                groups[run.id not in started, self.program(run)].append(run)
+                groups[run.id not in started and not self.wide, self.program(run)].append(run)
         batches = []
         for fresh, program in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
             # A run left over joins the first batch and takes turns there, so that no lane idles.
-            group = groups[fresh, program]
-            count = max(1, len(group) // LANES)
+            group = sorted(groups[fresh, program], key=lambda run: run.id not in started)
+            count = 1 if self.wide else max(1, len(group) // LANES)
             edges = [0, *range(len(group) - (count - 1) * LANES, len(group) + 1, LANES)]
             batches += [Batch(program, tuple(group[a:b])) for a, b in itertools.pairwise(edges)]
         return batches

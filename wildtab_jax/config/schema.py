@@ -52,6 +52,7 @@ class Model:
     width: int | None = _setting(None, optional(whole(1, 4096)))
     blocks: int = _setting(3, whole(1, 6))
     heads: int = _setting(8, whole(1, 64))
+    precision: str = _setting("float32", one_of("float32", "tf32", "bfloat16"))
 
 
 @dataclasses.dataclass(frozen=True)

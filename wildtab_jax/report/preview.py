@@ -2,12 +2,12 @@
 
 from rich.console import Console
 
+from wildtab_jax.console import plain_table
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding import Category, Encoding, Ignored
 from wildtab_jax.errors import listing
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan
-from wildtab_jax.report.terminal import plain_table
 
 
 def print_plan(console: Console, plan: Plan) -> None:

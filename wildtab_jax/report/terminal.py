@@ -1,21 +1,11 @@
 """The results in the terminal."""
 
-from collections.abc import Container, Iterable
-
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
+from wildtab_jax.console import plain_table
 from wildtab_jax.report import findings, tables
 from wildtab_jax.report.numbers import metric_name
 from wildtab_jax.report.results import Results
-
-
-def plain_table(columns: Iterable[str], numeric: Container[str] = ()) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in columns:
-        table.add_column(name, justify="right" if name in numeric else "left", overflow="fold")
-    return table
 
 
 def print_results(console: Console, results: Results, rule: str, metric: str) -> None:

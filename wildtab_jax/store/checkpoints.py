@@ -5,6 +5,7 @@ share a folder. Where shards overlap, the one that has taken a run furthest coun
 """
 
 import logging
+import time
 import uuid
 from collections.abc import Callable, Container, Sequence
 from pathlib import Path
@@ -27,10 +28,12 @@ class Checkpoints:
 
     def records(self) -> dict[RunId, Record]:
         """The furthest record of every run."""
+        self._refresh()
         return {run: record for run, (record, _) in self._furthest().items()}
 
     def snapshots(self, runs: Container[RunId]) -> dict[RunId, Snapshot]:
         """The furthest snapshot of each of `runs` that has one."""
+        self._refresh()
         homes = {run: path for run, (_, path) in self._furthest().items() if run in runs}
         found = {
             snapshot.record.run.id: snapshot
@@ -47,23 +50,34 @@ class Checkpoints:
         for finished, kind in _KINDS.items():
             # Kept apart, so that optimiser state leaves the disk once its runs have finished.
             if group := [each for each in snapshots if each.record.finished == finished]:
-                path = self._folder / f"{kind}-{uuid.uuid4().hex}"
+                path = self._folder / f"{kind}-{time.time_ns():016x}{uuid.uuid4().hex[:16]}"
                 write_shard(path, group)
                 self._shards[path] = [snapshot.record for snapshot in group]
+        # Only among the shards already seen, so that many slices do not all read each other's.
         needed = {path for _, path in self._furthest().values()}
-        for path in self._shards.keys() - needed - self._unreadable:
+        for path in self._shards.keys() - needed:
             remove_folder(path)
+            del self._shards[path]
         remove_abandoned(self._folder)
 
+    def _refresh(self) -> None:
+        # A shard that goes between listing and reading has a successor, which may be unlisted.
+        while True:
+            paths = {path for kind in _KINDS.values() for path in self._folder.glob(f"{kind}-*")}
+            known, unreadable = self._shards, len(self._unreadable)
+            read = {
+                path: known.get(path) or self._read(read_records, path)
+                for path in paths - self._unreadable
+            }
+            self._shards = {path: records for path, records in read.items() if records}
+            if len(self._unreadable) == unreadable:
+                return
+
     def _furthest(self) -> dict[RunId, tuple[Record, Path]]:
-        paths = {path for kind in _KINDS.values() for path in self._folder.glob(f"{kind}-*")}
-        self._shards = {
-            path: self._shards.get(path) or self._read(read_records, path)
-            for path in sorted(paths - self._unreadable)
-        }
-        # Every process breaks ties by name, so two never remove each other's copy of a run.
+        # Every process breaks ties by name, so two never remove each other's copy of a run. The
+        # later name wins, so a run that was trained again replaces its damaged copy.
         copies = [(record, path) for path, records in self._shards.items() for record in records]
-        copies.sort(key=lambda copy: (copy[0].finished, copy[0].step))
+        copies.sort(key=lambda copy: (copy[0].finished, copy[0].step, copy[1].name))
         return {record.run.id: (record, path) for record, path in copies}
 
     def _read(self, read: Callable[[Path], list[T]], path: Path) -> list[T]:
@@ -72,6 +86,7 @@ class Checkpoints:
         except Exception:  # Orbax raises many kinds
             # It stays on the disk, in case the fault is a passing one.
             self._unreadable.add(path)
+            self._shards.pop(path, None)
             if path.exists():  # otherwise another process has just superseded it
                 logging.getLogger(__name__).warning(
                     "Cannot read %s. A search will train its runs again.", path

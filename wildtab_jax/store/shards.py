@@ -6,6 +6,8 @@ shard packs its runs' scores into one array for each dtype, and their weights li
 
 import logging
 import math
+import re
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,8 +45,16 @@ def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
     # Runs that diverged at once leave no weights, and Orbax saves no empty tree.
     parts = {"scores": scores.packed(), "arrays": arrays.packed()}
     parts = {name: part for name, part in parts.items() if part}
-    with atomic(path) as scratch, _context():
-        ocp.save_checkpointables(scratch, parts, custom_metadata={"runs": entries})
+    metadata = {"runs": entries, "checksums": {name: _checksum(parts[name]) for name in parts}}
+    try:
+        with atomic(path) as scratch, _context():
+            ocp.save_checkpointables(scratch, parts, custom_metadata=metadata)
+    except (OSError, ValueError) as error:  # TensorStore raises the second for a full disk
+        cause = re.search(r"OS error \d+: (?:[A-Z]+ )?([^\]]+)", str(error))
+        raise OSError(
+            f"Cannot save to {path.parent}: {cause[1] if cause else error}.\n"
+            "Earlier saves are safe. Put that right, and run the same command to resume."
+        ) from error
 
 
 def read_records(path: Path) -> list[Record]:
@@ -53,9 +63,8 @@ def read_records(path: Path) -> list[Record]:
 
 
 def read_snapshots(path: Path) -> list[Snapshot]:
-    entries, records = _read(path)
-    has_arrays = any(entry["weights"] or entry["state"] for entry in entries)
-    packed = _load(path, "arrays") if has_arrays else {}
+    metadata, records = _read(path)
+    entries, packed = metadata["runs"], _load(path, "arrays", metadata)
     return [
         Snapshot(
             record,
@@ -91,11 +100,11 @@ def _unpack(packed: Arrays, index: Index) -> Arrays:
     }
 
 
-def _read(path: Path) -> tuple[list[Any], list[Record]]:
+def _read(path: Path) -> tuple[Any, list[Record]]:
     with _context():
-        entries = ocp.checkpointables_metadata(path).custom_metadata["runs"]
-    packed = _load(path, "scores")
-    return entries, [
+        metadata = ocp.checkpointables_metadata(path).custom_metadata
+    packed = _load(path, "scores", metadata)
+    return metadata, [
         Record(
             Run(RunId(**entry["id"]), entry["hparams"]),
             entry["step"],
@@ -103,13 +112,22 @@ def _read(path: Path) -> tuple[list[Any], list[Record]]:
             evaluations=tuple(entry["evaluations"]),
             **{field: _unpack(packed, entry[field]) for field in _SCORES},
         )
-        for entry in entries
+        for entry in metadata["runs"]
     ]
 
 
-def _load(path: Path, part: str) -> Any:
+def _load(path: Path, part: str, metadata: Any) -> Arrays:
+    if part not in metadata["checksums"]:
+        return {}
     with _context():
-        return ocp.load_checkpointables(path, {part: None})[part]
+        packed = ocp.load_checkpointables(path, {part: None})[part]
+    if _checksum(packed) != metadata["checksums"][part]:
+        raise ValueError(f"{path} has changed since it was written")
+    return packed
+
+
+def _checksum(packed: Arrays) -> dict[str, int]:
+    return {dtype: zlib.crc32(array.view(np.uint8).data) for dtype, array in packed.items()}
 
 
 def _context() -> Any:

@@ -67,14 +67,15 @@ def read_study(workdir: Path) -> Study | None:
 
 def check_study(workdir: Path, study: Study) -> Study | None:
     """Refuses a study whose runs would not be the workdir's. Returns the stored one, if any."""
+    # Looked for first, since another slice writes its study before any of these.
+    in_the_way = [name for name in _OUTPUTS if (workdir / name).exists()]
     stored = read_study(workdir)
     if stored is None:
-        for name in _OUTPUTS:
-            if (workdir / name).exists():
-                raise UserError(
-                    f"{workdir} is not a workdir, and its {name} would be overwritten. "
-                    "Choose another --workdir."
-                )
+        if in_the_way:
+            raise UserError(
+                f"{workdir} is not a workdir, and its {in_the_way[0]} would be overwritten. "
+                "Choose another --workdir."
+            )
         return None
 
     changes = []

@@ -6,10 +6,9 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
-import jax
 import pandas as pd
 
-from wildtab_jax import __version__, search
+from wildtab_jax import __version__, devices, search
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding import to_json
 from wildtab_jax.files import atomic
@@ -18,7 +17,6 @@ from wildtab_jax.plan import Plan
 from wildtab_jax.records import HELD_OUT_SPLITS
 from wildtab_jax.spaces import Space
 from wildtab_jax.store.study import Study
-from wildtab_jax.sweep.pool import cores
 
 
 def describe_study(plan: Plan) -> Study:
@@ -82,8 +80,6 @@ def _describe_space(space: Space) -> dict[str, str]:
 
 
 def _environment() -> dict[str, str]:
-    device = jax.devices()[0]
-    hardware = f"{cores()} CPU cores ({platform.machine()}, {platform.system()})"
     versions = {"wildtab_jax": __version__, "python": platform.python_version()}
     for name in (
         "jax",
@@ -99,7 +95,5 @@ def _environment() -> dict[str, str]:
     ):
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-    return {
-        "hardware": hardware if device.platform == "cpu" else f"{device.device_kind}, {hardware}",
-        **versions,
-    }
+    hardware = f"{devices.describe()} ({platform.machine()}, {platform.system()})"
+    return {"hardware": hardware, **versions}

@@ -42,6 +42,8 @@ class Progress(NamedTuple):
     lane: int = 0
 
     def snapshot(self) -> Snapshot:
+        if self.states is None:
+            return self.run
         state = lanes.unstack(lanes.to_arrays(self.states), self.lane, like=self.run.state)
         return self.run._replace(state=state)
 

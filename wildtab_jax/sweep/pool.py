@@ -1,7 +1,8 @@
 """Batches on every core.
 
 XLA's own threads gain nothing on layers this small. Python threads do, since a compiled call
-releases the GIL, and they share one copy of the data and of each program.
+releases the GIL, and they share one copy of the data and of each program. On an accelerator one
+thread trains, while the others compile and fit baselines.
 """
 
 import queue
@@ -9,22 +10,18 @@ import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-import joblib
-
+from wildtab_jax import devices
 from wildtab_jax.plan import Batch, Plan
 from wildtab_jax.records import Run, RunId, Snapshot
+from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.baseline import train_baseline
-from wildtab_jax.sweep.batch import train_batch, warm_up
+from wildtab_jax.sweep.batch import train_batch
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.trainer.programs import Trainer
 from wildtab_jax.trainer.step import Program
 
 _WAKE_SECONDS = 0.2
-
-
-def cores() -> int:
-    """Those this process may use, under its affinity mask and its container's quota."""
-    return joblib.cpu_count()
 
 
 def train_runs(
@@ -40,34 +37,39 @@ def train_runs(
     It ends when all have finished, or soon after `stop` is set.
     """
     news: queue.SimpleQueue[list[Progress]] = queue.SimpleQueue()
-    compiled: dict[Program, Future] = {}
+    compiled: dict[Program, Future[Trainer]] = {}
 
-    def work(job: Iterator[list[Progress]], after: Future | None = None) -> None:
-        if after:
-            after.result()
+    def work(job: Iterator[list[Progress]]) -> None:
         for progress in job:
             news.put(progress)
             if stop.is_set():
                 return
 
+    def train(batch: Batch) -> Iterator[list[Progress]]:
+        trainer = compiled[batch.program].result()
+        if plan.wide:
+            yield from sizing.train_wide(plan, tables, trainer, batch, saved)
+        else:
+            yield from train_batch(plan, tables, trainer, batch.runs, saved)
+
     first_uses = {batch.program: batch for batch in reversed(batches)}
     upcoming = iter(dict.fromkeys(batch.program for batch in batches))
-    pool = ThreadPoolExecutor(cores())
+    pool = ThreadPoolExecutor(devices.cores())
+    trainers = ThreadPoolExecutor(1) if plan.wide else pool
 
     def compile_next() -> None:
         if program := next(upcoming, None):
-            compiled[program] = pool.submit(warm_up, tables, first_uses[program])
+            compiled[program] = pool.submit(sizing.prepare, plan, tables, first_uses[program])
 
     try:
         # Compiling keeps a few programs ahead of training, so that no core waits for another.
-        for _ in range(cores()):
+        for _ in range(devices.cores()):
             compile_next()
         pending = {
             pool.submit(work, train_baseline(plan, tables, run, stop.is_set)) for run in baselines
         }
         for batch in batches:
-            job = train_batch(plan, tables, batch, saved)
-            pending.add(pool.submit(work, job, compiled[batch.program]))
+            pending.add(trainers.submit(work, train(batch)))
             if batch is first_uses[batch.program]:
                 compile_next()
         while pending and not stop.is_set():
@@ -79,7 +81,9 @@ def train_runs(
         stop.set()
         raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+        trainers.shutdown(cancel_futures=True)
+        pool.shutdown()
     yield _drain(news)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from wildtab_jax.plan import Plan
 from wildtab_jax.records import Record, RunId
 from wildtab_jax.sweep.cost import duration, estimate_seconds
 
@@ -18,19 +17,13 @@ class Tracker:
     """Shows a live bar in a terminal, and prints a line now and then in a log."""
 
     def __init__(
-        self,
-        console: Console,
-        plan: Plan,
-        work: Mapping[RunId, float],
-        saved: Mapping[RunId, Record],
+        self, console: Console, work: Mapping[RunId, float], saved: Iterable[Record]
     ) -> None:
         """`work` has the whole cost of each run to be trained, of which `saved` has done some."""
-        self._console, self._plan, self._run_work = console, plan, work
-        self._left = {
-            run: self._work_left(saved[run]) if run in saved else work[run] for run in work
-        }
+        self._console, self._run_work = console, work
+        self._left = dict(work) | {record.run.id: self._work_left(record) for record in saved}
         self._work = sum(self._left.values())
-        self._statuses = Counter(saved[run.id].status for run in plan.runs if run.id in saved)
+        self._statuses: Counter[str] = Counter()
         self.estimate = estimate_seconds(self._left.values())
 
         self._started = self._logged = time.monotonic()
@@ -55,10 +48,10 @@ class Tracker:
         for record in records:
             self._left[record.run.id] = self._work_left(record)
             self._statuses[record.status] += 1
-        share, now = 1 - sum(self._left.values()) / self._work, time.monotonic()
+        share, now = 1 - sum(self._left.values()) / (self._work or 1), time.monotonic()
         # The estimate counts as a twentieth of the search, so the measured pace soon takes over.
         total = (now - self._started + self.estimate / 20) / (share + 1 / 20)
-        text = f"{self.finished}/{len(self._plan.runs)} runs, "
+        text = f"{self.finished}/{len(self._run_work)} runs, "
         if self._statuses["diverged"]:
             text += f"{self._statuses['diverged']} diverged, "
         text += f"about {duration(total * (1 - share))} left"

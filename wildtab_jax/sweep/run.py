@@ -2,19 +2,21 @@
 
 import contextlib
 import signal
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import jax
 from rich.console import Console
 
-from wildtab_jax.errors import UserError
+from wildtab_jax import devices
+from wildtab_jax.files import check_writable
 from wildtab_jax.plan import Plan
-from wildtab_jax.records import RunId
+from wildtab_jax.records import Run, RunId
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.store.study import check_study, write_study
+from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.cost import describe_time, run_work
 from wildtab_jax.sweep.describe import describe_study, write_splits
 from wildtab_jax.sweep.ledger import Progress
@@ -23,74 +25,84 @@ from wildtab_jax.sweep.progress import Tracker
 from wildtab_jax.sweep.tables import Tables
 
 SAVE_SECONDS = 15.0
+# Wide batches of large models are slow to save, and are saved less often.
+MAX_SAVING_SHARE = 0.2
 
 
-def run_sweep(plan: Plan, workdir: Path, console: Console) -> None:
-    """Raises `KeyboardInterrupt`, after saving, if it is interrupted or told to terminate."""
-    study = describe_study(plan)
-    check_study(workdir, study)
-    _check_writable(workdir)
-    checkpoints = Checkpoints(workdir)
-    finished = {run: record for run, record in checkpoints.records().items() if record.finished}
-    missing = [run for run in plan.runs if run.id not in finished]
-    unsaved: dict[RunId, Progress] = {}
-    first_save = True
+class Sweep:
+    """A plan, and the workdir that it is carried out in."""
 
-    def save() -> None:
-        nonlocal first_save
+    def __init__(self, plan: Plan, workdir: Path) -> None:
+        self.plan, self.workdir = plan, workdir
+        self.study = describe_study(plan)
+        check_study(workdir, self.study)
+        check_writable(workdir)
+        self.checkpoints = Checkpoints(workdir)
+        self._unsaved: dict[RunId, Progress] = {}
+        self._has_saved = False
+
+    def missing(self, runs: Sequence[Run]) -> list[Run]:
+        """Those of `runs` that no process has finished."""
+        records = self.checkpoints.records()
+        return [run for run in runs if run.id not in records or not records[run.id].finished]
+
+    def train(self, runs: Sequence[Run], console: Console, stop: threading.Event) -> None:
+        """Raises `KeyboardInterrupt`, after saving, at Ctrl-C, SIGTERM or `stop`."""
+        plan, missing = self.plan, self.missing(runs)
+        if not missing:
+            console.print(f"All {len(runs):,} runs are already in {self.workdir}.")
+            self._save()
+            return
+
+        saved = self.checkpoints.snapshots({run.id for run in missing})
+        batches = plan.batches(missing, started=saved)
+        baselines = [run for run in missing if run.id.is_baseline]
+        work = run_work(plan, batches, baselines)
+        tracker = Tracker(console, work, [snapshot.record for snapshot in saved.values()])
+        console.print(
+            f"Training {len(missing):,} of {len(runs):,} runs, "
+            f"with {plan.steps:,} steps for each network."
+        )
+        console.print(describe_time(plan, tracker.estimate))
+        if note := devices.idle_gpu_note():
+            console.print(note)
+        with _stop_on_signal(stop), tracker:
+            try:
+                feed = train_runs(plan, Tables(plan.dataset), batches, baselines, saved, stop)
+                with contextlib.closing(feed):
+                    self._follow(feed, tracker)
+            except jax.errors.JaxRuntimeError as error:
+                if sizing.is_out_of_memory(error):
+                    raise sizing.too_large() from error
+                raise
+            finally:  # whatever went wrong, the other runs' work is good
+                if self._unsaved:
+                    self._save()
+        if tracker.finished < len(missing):
+            raise KeyboardInterrupt
+
+    def _follow(self, feed: Iterator[dict[RunId, Progress]], tracker: Tracker) -> None:
+        next_save = time.monotonic() + SAVE_SECONDS
+        for news in feed:
+            self._unsaved |= news
+            tracker.update(progress.run.record for progress in news.values())
+            if self._unsaved and (start := time.monotonic()) >= next_save:
+                self._save()
+                next_save = start + max(SAVE_SECONDS, (time.monotonic() - start) / MAX_SAVING_SHARE)
+
+    def _save(self) -> None:
         # The workdir is bound to its settings only now, so a false start leaves it free.
-        write_study(workdir, study, {run.method for run in unsaved})
-        checkpoints.save([progress.snapshot() for progress in unsaved.values()])
-        unsaved.clear()
-        if first_save:  # the same rows may lie elsewhere in the files than they did last time
-            write_splits(workdir, plan.dataset)
-            first_save = False
-
-    if not missing:
-        console.print(f"All {len(plan.runs):,} runs are already in {workdir}.")
-        save()
-        return
-
-    saved = checkpoints.snapshots({run.id for run in missing})
-    batches = plan.batches(missing, started=saved)
-    baselines = [run for run in missing if run.id.is_baseline]
-    records = finished | {run: snapshot.record for run, snapshot in saved.items()}
-    tracker = Tracker(console, plan, run_work(plan, batches, baselines), records)
-    console.print(
-        f"Training {len(missing):,} of {len(plan.runs):,} runs, "
-        f"with {plan.steps:,} steps for each network."
-    )
-    console.print(describe_time(plan, tracker.estimate))
-    with _stop_on_signal() as stop, tracker:
-        last_save = time.monotonic()
-        feed = train_runs(plan, Tables(plan.dataset), batches, baselines, saved, stop)
-        with contextlib.closing(feed):
-            for news in feed:
-                unsaved |= news
-                tracker.update(progress.run.record for progress in news.values())
-                if unsaved and time.monotonic() - last_save >= SAVE_SECONDS:
-                    save()
-                    last_save = time.monotonic()
-        if unsaved:
-            save()
-    if tracker.finished < len(plan.runs):
-        raise KeyboardInterrupt
-
-
-def _check_writable(workdir: Path) -> None:
-    try:
-        workdir.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=workdir).close()
-    except OSError as error:
-        raise UserError(
-            f"Cannot write to {workdir}: {error.strerror}. Choose another --workdir."
-        ) from error
+        write_study(self.workdir, self.study, {run.method for run in self._unsaved})
+        self.checkpoints.save([progress.snapshot() for progress in self._unsaved.values()])
+        self._unsaved.clear()
+        if not self._has_saved:  # the same rows may lie elsewhere in the files than last time
+            write_splits(self.workdir, self.plan.dataset)
+            self._has_saved = True
 
 
 @contextlib.contextmanager
-def _stop_on_signal() -> Iterator[threading.Event]:
+def _stop_on_signal(stop: threading.Event) -> Iterator[None]:
     """Turns the first Ctrl-C or SIGTERM into an event, so that none lands inside a save."""
-    stop = threading.Event()
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
     previous = {number: signal.getsignal(number) for number in numbers}
@@ -106,6 +118,6 @@ def _stop_on_signal() -> Iterator[threading.Event]:
     for number in numbers:
         signal.signal(number, on_signal)
     try:
-        yield stop
+        yield
     finally:
         restore()

@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
+from wildtab_jax import devices
 from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import HELD_OUT_SPLITS
-from wildtab_jax.trainer import lanes
+from wildtab_jax.trainer import programs
 from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.scoring import HeldOutTable, score_outputs
 
@@ -35,7 +35,7 @@ class Tables:
         targets = self._targets(training)
         sizes = self.cell_rows["train"].sum(axis=1, dtype=np.uint32)
         starts = np.cumsum(sizes, dtype=np.uint32) - sizes
-        self.train = TrainTable(*jax.device_put([training.inputs, targets, starts, sizes]))
+        self.train = TrainTable(*devices.put_on_each([training.inputs, targets, starts, sizes]))
         self.bins = BinFitter(training.inputs, targets, classifying=bool(dataset.classes))
 
         # That of a model which has learnt nothing.
@@ -52,11 +52,12 @@ class Tables:
             _chunk([self._reciprocals(part) for part in parts], fill=0),
             _chunk([part.cells() for part in parts], fill=-1),
         ]
-        self._held_out = HeldOutTable(*jax.device_put(columns))
+        self._held_out = HeldOutTable(*devices.put_on_each(columns))
+        self.bytes = sum(array.nbytes for array in (*self.train, *self._held_out))
 
     def score(self, model: Model, weights: Params, hparams: Hparams, split: str) -> list[Scores]:
         """Each lane's scores."""
-        sums = lanes.score(
+        sums = programs.score(
             model, self._cells, weights, hparams, self._held_out, *self._chunks[split]
         )
         return [self._in_units(each, split) for each in np.asarray(sums)]

@@ -1,4 +1,4 @@
-"""Many runs at once: the vmapped programs, and the way of a run into and out of its lane.
+"""The way of a run into and out of its lane.
 
 Outside this module a run is NumPy arrays at their true shapes. Inside, it is one index along the
 leading axis of a padded pytree.
@@ -12,60 +12,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wildtab_jax import devices
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import Arrays, Run
 from wildtab_jax.trainer.optimizer import new_player
 from wildtab_jax.trainer.sampling import TrainTable
-from wildtab_jax.trainer.scoring import HeldOutTable, error_sums
 from wildtab_jax.trainer.step import (
     Program,
     RunState,
     Spec,
     build_objective,
     run_keys,
-    train_run,
 )
-
-_COMPILER_OPTIONS: dict[str, Any] = {
-    # XLA otherwise stops at 256 bits, even on processors with AVX-512.
-    "xla_cpu_prefer_vector_width": 512,
-    # Lets it see that the weights can be updated in place.
-    "xla_cpu_copy_insertion_use_region_analysis": True,
-}
-if jax.__version_info__ < (0, 13):  # an experimental option, in the versions known to have it
-    # The kernel library is the quicker at products, but far slower than XLA at fused reductions.
-    _COMPILER_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
-
-
-@jax.jit(static_argnames="program", compiler_options=_COMPILER_OPTIONS)
-def train(
-    program: Program, specs: Spec, states: RunState, table: TrainTable, starts: Any, steps: Any
-) -> RunState:
-    """Takes every lane `steps` steps on from its own start."""
-    one_run = functools.partial(train_run, program)
-    return jax.vmap(one_run, in_axes=(0, 0, 0, None, None))(specs, states, starts, table, steps)
-
-
-@jax.jit(static_argnames=("model", "cells"), compiler_options=_COMPILER_OPTIONS)
-def score(
-    model: Model,
-    cells: int,
-    weights: Params,
-    hparams: Hparams,
-    table: HeldOutTable,
-    start: Any,
-    stop: Any,
-) -> jax.Array:
-    """Every lane's `error_sums`: `[lane, cell, statistic]`."""
-
-    def one_run(weights: Params, hparams: Hparams) -> jax.Array:
-        def predict(chunk: jax.Array) -> jax.Array:
-            return model.apply(weights, table.inputs[chunk], hparams, train=False)[1]
-
-        return error_sums(predict, cells, table, start, stop)
-
-    return jax.vmap(one_run)(weights, hparams)
 
 
 def initial_state(program: Program, run: Run, table: TrainTable) -> RunState:
@@ -113,9 +72,12 @@ def _initial_variables(model: Model, inputs: int, key: jax.Array, hparams: Hpara
     return model.init(key, jnp.zeros((1, inputs)), hparams, train=False)
 
 
+def spec_of(run: Run) -> Spec:
+    return jax.tree.map(np.asarray, Spec(run.id.draw, run.id.seed, dict(run.hparams)))
+
+
 def stack_specs(runs: Sequence[Run]) -> Spec:
-    specs = [(run.id.draw, run.id.seed, dict(run.hparams)) for run in runs]
-    return Spec(*jax.device_put(jax.tree.map(lambda *values: np.array(values), *specs)))
+    return devices.put_by_lane(jax.tree.map(lambda *each: np.stack(each), *map(spec_of, runs)))
 
 
 def to_arrays(tree: Any) -> Arrays:
@@ -134,7 +96,7 @@ def stack(runs: Sequence[Arrays], like: Any) -> Any:
                 lanes[_corner(lane, arrays[name])] = arrays[name]
         return lanes
 
-    return jax.device_put(jax.tree.map_with_path(stack_leaf, like))
+    return devices.put_by_lane(jax.tree.map_with_path(stack_leaf, like))
 
 
 def unstack(stacked: Arrays, lane: int, like: Arrays) -> Arrays:

@@ -1,9 +1,11 @@
 """One run, as pure functions. Nothing here knows that there are other runs."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from wildtab_jax import rng
 from wildtab_jax.models.interface import Hparams, Model
@@ -20,6 +22,8 @@ from wildtab_jax.risks import row_losses
 from wildtab_jax.trainer.optimizer import Player, adamw
 from wildtab_jax.trainer.sampling import Batch, TrainTable, sample_batch
 
+_MATMUL_PRECISIONS = {"float32": "highest", "tf32": "high", "bfloat16": "BF16_BF16_F32"}
+
 
 class Program(NamedTuple):
     """What is fixed at compile time. Runs with equal programs can train together."""
@@ -28,14 +32,15 @@ class Program(NamedTuple):
     objective: Definition
     loss: str
     batch_size: int
+    precision: str = "float32"
 
 
 class Spec(NamedTuple):
     """What is traced, and so may differ between runs that train together."""
 
-    draw: jax.Array
-    seed: jax.Array
-    hparams: Hparams
+    draw: ArrayLike
+    seed: ArrayLike
+    hparams: Mapping[str, Any]
 
 
 class RunState(NamedTuple):
@@ -59,7 +64,7 @@ class Keys(NamedTuple):
     dropout: jax.Array
 
 
-def run_keys(draw: jax.Array, seed: jax.Array) -> Keys:
+def run_keys(draw: ArrayLike, seed: ArrayLike) -> Keys:
     """The objective plays no part, so that its runs are paired with ERM's."""
     return Keys(*jax.random.split(jax.random.fold_in(rng.key(seed), draw), len(Keys._fields)))
 
@@ -76,13 +81,14 @@ def train_step(
     domains, rows = batch.targets.shape
 
     def loss_of(params: Params, adversary: Params) -> tuple[Scalar, tuple[State, Outputs]]:
-        features, predictions = program.model.apply(
-            {**state.weights, "params": params},
-            batch.inputs.reshape(domains * rows, -1),
-            hparams,
-            train=True,
-            rngs={"dropout": key},
-        )
+        with jax.default_matmul_precision(_MATMUL_PRECISIONS[program.precision]):
+            features, predictions = program.model.apply(
+                {**state.weights, "params": params},
+                batch.inputs.reshape(domains * rows, -1),
+                hparams,
+                train=True,
+                rngs={"dropout": key},
+            )
         class_axis = (-1,) if program.loss == "cross_entropy" else ()
         predictions = predictions.reshape(domains, rows, *class_axis)
         outputs = Outputs(
@@ -95,7 +101,9 @@ def train_step(
             loss=program.loss,
             adversary=adversary,
         )
-        loss, carried = objective.loss(state.objective, outputs)
+        # Penalties subtract nearly equal numbers, so they never share the model's precision.
+        with jax.default_matmul_precision("highest"):
+            loss, carried = objective.loss(state.objective, outputs)
         return loss, (carried, outputs)
 
     adversary = state.adversary
@@ -112,12 +120,21 @@ def train_step(
 
 
 def train_run(
-    program: Program, spec: Spec, state: RunState, start: Scalar, table: TrainTable, steps: Scalar
+    program: Program,
+    spec: Spec,
+    state: RunState,
+    start: Scalar,
+    table: TrainTable,
+    steps: Scalar,
+    length: int | None = None,
 ) -> RunState:
     """Takes `steps` steps, the first of which is number `start`.
 
-    The loop's length is traced and its randomness hangs on the step number, so one compiled
-    program serves every length, and a run can pause anywhere without changing its result.
+    Randomness hangs on the step number, so a run can pause anywhere without changing its result.
+
+    Args:
+        length: Fixes the loop's length, and idles after `steps`. An accelerator would otherwise
+            ask the host at every step whether to go on.
     """
     keys = run_keys(spec.draw, spec.seed)
 
@@ -125,6 +142,9 @@ def train_run(
         step = start + taken
         batch = sample_batch(jax.random.fold_in(keys.batches, step), table, program.batch_size)
         key = jax.random.fold_in(keys.dropout, step)
-        return train_step(program, spec.hparams, state, batch, step, key)[0]
+        moved, _ = train_step(program, spec.hparams, state, batch, step, key)
+        if length is None:
+            return moved
+        return jax.tree.map(lambda new, old: jnp.where(taken < steps, new, old), moved, state)
 
-    return jax.lax.fori_loop(0, steps, body, state)
+    return jax.lax.fori_loop(0, length or steps, body, state)

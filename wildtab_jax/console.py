@@ -1,0 +1,19 @@
+"""Text for the terminal, a log or a notebook."""
+
+from collections.abc import Container, Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+
+def new_console(quiet: bool = False) -> Console:
+    # Users' names and paths are text, never markup.
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet)
+
+
+def plain_table(columns: Iterable[str], numeric: Container[str] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in columns:
+        table.add_column(name, justify="right" if name in numeric else "left", overflow="fold")
+    return table

@@ -1,0 +1,96 @@
+"""Which slices are done, running or failed.
+
+Only the store knows what is done. The scheduler is asked merely which jobs are still alive.
+"""
+
+import contextlib
+import json
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from rich.console import Console
+
+from wildtab_jax.console import plain_table
+from wildtab_jax.errors import UserError
+from wildtab_jax.files import atomic
+from wildtab_jax.store.checkpoints import Checkpoints
+
+FOLDER, JOB_NAME = "launch", "wildtab"
+_FILE = "jobs.json"
+
+
+class Job(NamedTuple):
+    """One slice, as it was last submitted."""
+
+    scheduler: str  # "slurm" or "local"
+    id: str
+    log: str
+    runs: Sequence[Sequence]
+
+
+class Status(NamedTuple):
+    job: Job
+    finished: int
+    queue: str | None  # "running" or "queued", while the job is alive
+
+    @property
+    def state(self) -> str:
+        return self.queue or ("done" if self.finished == len(self.job.runs) else "failed")
+
+
+def write_jobs(workdir: Path, jobs: Sequence[Job]) -> None:
+    with atomic(workdir / FOLDER / _FILE) as path:
+        path.write_text(json.dumps([job._asdict() for job in jobs]))
+
+
+def read_jobs(workdir: Path) -> list[Job]:
+    path = workdir / FOLDER / _FILE
+    return [Job(**each) for each in json.loads(path.read_text())] if path.exists() else []
+
+
+def look_up(jobs: Sequence[Job], checkpoints: Checkpoints) -> list[Status]:
+    # In this order, since a job saves before it ends.
+    queue = _slurm_queue() if any(job.scheduler == "slurm" for job in jobs) else {}
+    alive = [queue.get(job.id) if job.scheduler == "slurm" else _local_state(job) for job in jobs]
+    finished = {run for run, record in checkpoints.records().items() if record.finished}
+    return [
+        Status(job, sum(tuple(run) in finished for run in job.runs), state)
+        for job, state in zip(jobs, alive, strict=True)
+    ]
+
+
+def print_status(console: Console, statuses: Sequence[Status]) -> None:
+    table = plain_table(["slice", "state", "runs", "job"], numeric=("slice", "runs"))
+    for index, each in enumerate(statuses):
+        table.add_row(str(index), each.state, f"{each.finished}/{len(each.job.runs)}", each.job.id)
+    lines = console.render_lines(table, pad=False)
+    # Beside the table, where no long path is broken over lines.
+    logs = ["log", "", *(each.job.log for each in statuses)]
+    for line, log in zip(lines, logs, strict=True):
+        console.print("".join(segment.text for segment in line), log, sep="  ")
+
+
+def show_status(workdir: Path, console: Console) -> None:
+    if not (jobs := read_jobs(workdir)):
+        raise UserError(f"Nothing has been launched in {workdir}. wildtab report shows its runs.")
+    print_status(console, look_up(jobs, Checkpoints(workdir)))
+
+
+def _slurm_queue() -> dict[str, str]:
+    command = ["squeue", "--noheader", "--array", f"--name={JOB_NAME}", "--format=%i %T"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    if answer.returncode:
+        raise OSError(f"squeue failed, though the jobs may be running: {answer.stderr.strip()}")
+    states = dict(line.split() for line in answer.stdout.splitlines())
+    return {job: "queued" if state == "PENDING" else "running" for job, state in states.items()}
+
+
+def _local_state(job: Job) -> str | None:
+    # The number may since have gone to another process.
+    with contextlib.suppress(psutil.Error, ValueError):
+        if str(Path(job.log).parent) in psutil.Process(int(job.id)).cmdline():
+            return "running"
+    return None
