@@ -18,12 +18,13 @@ import jax
 
 from experiments import paper_tables
 from experiments.paper_tables import Row
-from wildtab_jax import api
+from wildtab_jax import workflow
 from wildtab_jax.config import Config, load_config
+from wildtab_jax.console import new_console
 from wildtab_jax.devices import cache_compilations
 from wildtab_jax.errors import UserError, run_command
 from wildtab_jax.flags import take_overrides
-from wildtab_jax.plan import search_spaces
+from wildtab_jax.methods import find_methods
 from wildtab_jax.records import HELD_OUT_SPLITS, TEST_SPLITS
 from wildtab_jax.report import canvas, data_figures, figures, findings
 from wildtab_jax.report.results import Results
@@ -125,7 +126,7 @@ def _settings(
 
 
 def train(study: Study) -> Results:
-    results = api.run(study.config, study.workdir)
+    results = workflow.complete(workflow.prepare(study.config), study.workdir, new_console())
     jax.clear_caches()  # a study's programs take up to a gigabyte, and there may be dozens
     return results
 
@@ -144,7 +145,9 @@ def draw(name: str, study: Study, args: argparse.Namespace) -> None:
     rule, variant = EXPERIMENTS[name].selection, ""
     with canvas.style():
         if name == "figure3":
-            figure = data_figures.target_distributions(describe_study(api.plan(study.config)).data)
+            figure = data_figures.target_distributions(
+                describe_study(workflow.prepare(study.config)).data
+            )
         elif name == "verdict":
             results = train(study)
             figure = findings.compare_with_erm(results, rule) and figures.verdict(results, rule)
@@ -197,7 +200,7 @@ def run(argv: Sequence[str]) -> None:
         names.remove("table10")  # it needs a target of its own
     work = {name: list(studies(EXPERIMENTS[name], args, overrides)) for name in names}
     for study in (study for each in work.values() for study in each):
-        search_spaces(study.config)  # finds a missing extra now, and not hours in
+        find_methods(study.config)  # finds a missing extra now, and not hours in
     scored = [study for name in work if name.startswith("table") for study in work[name]]
     if args.metric and all(study.config.data.task != "regression" for study in scored):
         raise UserError("--metric is for tables of regression, and none was asked for.")

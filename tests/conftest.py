@@ -3,6 +3,7 @@ import functools
 import hypothesis
 import jax
 import pytest
+import submitit  # noqa: F401  Its import closes log streams, so it must precede pytest's own.
 
 from tests.helpers import Project, assert_matches
 

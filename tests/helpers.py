@@ -126,5 +126,8 @@ class Project:
     def search(self, settings=(), *more, code=0):
         return self.command(*flags(self.table, self.workdir, settings), *more, code=code)
 
+    def printed(self):
+        return self._capsys.readouterr().out
+
     def read(self, name):
         return pd.read_csv(self.workdir / name)

@@ -45,7 +45,7 @@ def test_epochs_on_the_command_line_beat_the_files_steps_but_not_the_flags():
         ("objectives", "erm,vrx", "'vrx'. Did you mean 'vrex'?"),
         ("objectives", "", "objectives must be"),
         ("selection", "best", "selection must be one of"),
-        ("model.name", "cnn", "model.name must be one of"),
+        ("model.name", "cnn", "Unknown model.name"),
         ("model.width", "wide", "model.width must be a"),
         ("train.steps", 0, "train.steps must be a whole number"),
         ("train.steps", 2.5, "train.steps must be a whole number"),

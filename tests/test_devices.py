@@ -15,6 +15,7 @@ from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.batch import train_batch
 from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.trainer import lanes, step
 
 SHORT = {"train.steps": 20, "train.evaluations": 3, "search.draws": 5, "search.seeds": 2}
 
@@ -89,10 +90,10 @@ def test_lanes_follow_the_memory_that_the_compiled_program_needs(wide, monkeypat
     plan = plan_for(SHORT)
     tables, _, trainer = first_trainer(plan)
     assert trainer.lane_bytes > 4 * 3 * 4 * (5 * 8 + 8 * 8 + 8)  # four copies, with two moments
-    for room, lanes in {0: 1, 3.5: 3, 4.5: 4, 9.5: 5, 1000: 10}.items():
+    for room, count in {0: 1, 3.5: 3, 4.5: 4, 9.5: 5, 1000: 10}.items():
         memory = (tables.bytes + room * trainer.lane_bytes) / 0.8
         monkeypatch.setattr(devices, "memory", lambda memory=memory: memory)
-        assert sizing.lanes_that_fit(tables, trainer, runs=10) == lanes
+        assert sizing.lanes_that_fit(tables, trainer, runs=10) == count
 
 
 def run_out_of_memory(monkeypatch, fitting):
@@ -129,18 +130,16 @@ def test_a_run_that_never_fits_is_a_plain_error(wide, monkeypatch, project):
 
 @pytest.mark.parametrize(("precision", "asked"), [("tf32", "HIGH,"), ("bfloat16", "BF16_BF16_F32")])
 def test_the_models_precision_never_reaches_a_penalty(precision, asked):
-    from wildtab_jax.trainer import lanes, step
-
     plan = plan_for({"objectives": "dann", "model.precision": precision})
     run, table = plan.runs[0], Tables(plan.dataset).train
     program = plan.program(run)
     state = lanes.initial_state(program, run, table)
     traced = jax.make_jaxpr(lambda *rest: step.train_run(program, *rest, 1))
     text = str(traced(lanes.spec_of(run), state, 0, table))
-    products = [each.split("]\n")[0] for each in text.split("dot_general[")[1:]]
-    # Three layers forwards and backwards, but for the gradient in the inputs.
-    assert sum(asked in each.split("preferred")[0] for each in products) == 8
-    assert sum("HIGHEST" in each.split("preferred")[0] for each in products) == len(products) - 8
+    products = [each.split("preferred")[0] for each in text.split("dot_general[")[1:]]
+    # Three layers, each forwards and twice backwards. The gradient in the inputs may be left out.
+    assert sum(asked in each for each in products) in (8, 9)
+    assert all(asked in each or "HIGHEST" in each for each in products) and len(products) > 20
 
 
 def test_precision_is_recorded_and_runs_of_another_are_not_mixed_in(project):

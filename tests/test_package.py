@@ -12,11 +12,12 @@ from wildtab_jax.data.bundled import FLIGHTS
 
 # From the bottom up. docs/development.md says what each module owns.
 LAYERS = [
-    {"errors", "records", "risks", "rng", "spaces", "layers", "console"},
+    {"errors", "records", "risks", "rng", "spaces", "layers", "console", "groups"},
     {"files"},
     {"penalties", "config", "devices", "flags"},
     {"objectives", "models", "baselines", "data", "search"},
     {"trainer", "store", "selection"},
+    {"methods"},
     {"plan"},
     {"sweep", "report"},
     {"workflow"},

@@ -10,13 +10,12 @@ import pytest
 from tests.helpers import as_params, assert_matches, reference
 from wildtab_jax import penalties, rng
 from wildtab_jax.models.mlp import MLP
-from wildtab_jax.objectives import OBJECTIVES
+from wildtab_jax.objectives import OBJECTIVES, Batch
 from wildtab_jax.objectives.adversarial import discriminate
 from wildtab_jax.records import Record, Run, RunId
 from wildtab_jax.selection import best_per_seed, mean_and_stderr
 from wildtab_jax.trainer.optimizer import new_player
-from wildtab_jax.trainer.sampling import Batch
-from wildtab_jax.trainer.step import Program, RunState, build_objective, train_step
+from wildtab_jax.trainer.step import Program, RunState, train_step
 
 pytestmark = pytest.mark.reference
 
@@ -87,6 +86,37 @@ def test_dann(check, case):
     jax.tree.map(check, gradients, as_params(case["expected"]["grad_discriminator"]))
 
 
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [(name, case) for name in ("coral", "mmd", "ib", "irm", "dann") for case in PENALTIES[name]],
+)
+def test_flat_batches_of_any_sizes_with_interleaved_rows_and_an_absent_domain(check, name, case):
+    argument = "f" if name == "irm" else "z"
+    sizes = [len(rows) for rows in case[argument]]
+    # Dealt out in turn, which keeps the order within each domain.
+    order = np.argsort(np.concatenate([np.arange(size) for size in sizes]), kind="stable")
+    ids, count = np.repeat(np.arange(len(sizes)), sizes)[order], len(sizes) + 1
+
+    def flat(by_domain):
+        return jnp.array(np.concatenate(by_domain)[order])
+
+    def discriminator(x):
+        for index, layer in enumerate(case["discriminator"]):
+            x = (jax.nn.relu(x) if index else x) @ jnp.array(layer["W"]) + jnp.array(layer["b"])
+        return x
+
+    def penalty(rows):
+        if name == "irm":
+            return penalties.irm(rows, flat(case["y"]), ids, count, loss=case["loss"])
+        if name == "dann":
+            return penalties.dann(rows, discriminator, ids, case["grad_penalty"])
+        return getattr(penalties, {"ib": "bottleneck"}.get(name, name))(rows, ids + 1, count)
+
+    value, gradient = jax.jit(jax.value_and_grad(penalty))(flat(case[argument]))
+    check(value, case["expected"]["value"])
+    check(gradient, flat(case["expected"][f"grad_{argument}"]))
+
+
 def trajectory_groups():
     """The cases that share a program, and so go through it together."""
     names = {name.replace("_", ""): name for name in OBJECTIVES}
@@ -129,7 +159,7 @@ def test_trajectories_through_the_vmapped_production_step(check, objective, loss
     discriminator = new_player(as_params(init["discriminator"]))
 
     def run(hparams):
-        built = build_objective(program.objective, hparams)
+        built = program.objective.bind(hparams)
         adversary = discriminator if built.adversary else None
 
         def body(state, step):

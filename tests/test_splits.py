@@ -58,7 +58,7 @@ def test_the_bundled_table_splits_about_60_20_20_both_ways():
 @pytest.mark.parametrize("sites", [3, 5, 40])
 def test_300_rows_are_enough(sites):
     plan = plan_for({"objectives": "erm,coral"}, make_table(rows=300, sites=sites))
-    assert list(plan.spaces) == ["erm", "coral"]
+    assert list(plan.draws) == ["erm", "coral"]
 
 
 def test_the_seed_chooses_the_held_out_sources():
@@ -101,7 +101,7 @@ def test_two_sources_share_the_held_out_one():
 def test_objectives_that_lack_domains_are_named_before_training():
     table = make_table(sites=3)
     plan = plan_for({"data.time": "", "objectives": "erm,coral,vrex"}, table)
-    assert list(plan.spaces) == ["erm"]
+    assert list(plan.draws) == ["erm"]
     assert "Not trained: coral, vrex" in " ".join(plan.notes)
     with pytest.raises(UserError, match=r"coral.* only 1"):
         plan_for({"data.time": "", "objectives": "coral"}, table)

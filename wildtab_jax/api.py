@@ -1,29 +1,171 @@
-"""The commands, as Python functions."""
+"""Everything that the command line does, as Python functions. docs/python.md is their manual.
 
+A mistake in the arguments or the data raises `UserError`.
+"""
+
+import functools
+import html
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from ml_collections import ConfigDict
 
 from wildtab_jax import workflow
-from wildtab_jax.config import Config
+from wildtab_jax.config import IN_MEMORY, Config, installed_config, load_config, override
 from wildtab_jax.console import new_console
-from wildtab_jax.plan import Plan
-from wildtab_jax.report.preview import print_plan
-from wildtab_jax.report.results import Results
-from wildtab_jax.sweep.cost import describe_cost
+from wildtab_jax.errors import UserError
+from wildtab_jax.files import user_path
+from wildtab_jax.objectives import Definition
+from wildtab_jax.report import findings, page, tables
+from wildtab_jax.report.results import Results, load_results
+
+__all__ = ["Report", "UserError", "compare", "load", "plan", "report", "run"]
+
+PathLike = str | os.PathLike[str]
+Settings = Mapping[str, Any]
 
 
-def run(config: Config, workdir: Path) -> Results:
-    """Trains the runs that the workdir is missing, then reports."""
-    return workflow.complete(workflow.prepare(config), workdir, new_console())
+class Report:
+    """A workdir's results, under one selection rule and in one metric."""
+
+    def __init__(
+        self, workdir: Path, results: Results, selection: str | None, metric: str | None
+    ) -> None:
+        self.workdir, self._results = workdir, results
+        self.selection, self.metric = results.view(selection, metric)
+
+    @functools.cached_property
+    def results(self) -> pd.DataFrame:
+        """As in results.csv."""
+        return self._results.summary()
+
+    @functools.cached_property
+    def runs(self) -> pd.DataFrame:
+        """As in runs.csv."""
+        return self._results.runs(self.selection)
+
+    @functools.cached_property
+    def splits(self) -> pd.DataFrame:
+        """As in splits.parquet. `row` is a position, for `DataFrame.iloc`."""
+        return pd.read_parquet(self.workdir / "splits.parquet")
+
+    @functools.cached_property
+    def scores(self) -> pd.DataFrame:
+        """The mean score of each method, in a column for each split."""
+        chosen = self.results.query("selection == @self.selection and metric == @self.metric")
+        is_network = chosen["model"] == self._results.study.config["model"]["name"]
+        methods = chosen["objective"].where(is_network, chosen["model"])
+        table = chosen.assign(method=methods)
+        return table.pivot_table("mean", "method", "split", sort=False, dropna=False)
+
+    @functools.cached_property
+    def verdict(self) -> pd.DataFrame:
+        """Each method's test_out error minus ERM's, with its interval."""
+        rows = [
+            (method, each.verdict, *each.interval, each.wins, each.seeds)
+            for method, each in findings.compare_with_erm(self._results, self.selection).items()
+        ]
+        columns = ["method", "verdict", "difference", "low", "high", "seeds_won", "seeds"]
+        return pd.DataFrame(rows, columns=columns).set_index("method")
+
+    @functools.cached_property
+    def figures(self) -> dict[str, Figure]:
+        """Those of report.html, by name."""
+        return page.draw_figures(self._results, self.selection, self.metric)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._table().to_string(index=False), *self._sentences()])
+
+    def _repr_html_(self) -> str:
+        paragraphs = (f"<p>{html.escape(each)}</p>" for each in self._sentences())
+        return self._table().to_html(index=False) + "".join(paragraphs)
+
+    def _table(self) -> pd.DataFrame:
+        return tables.main_table(self._results, self.selection, self.metric)
+
+    def _sentences(self) -> list[str]:
+        return findings.answer(self._results, self.selection)
 
 
-def plan(config: Config) -> Plan:
+def run(
+    config: PathLike | ConfigDict,
+    workdir: PathLike | None = None,
+    *,
+    data: pd.DataFrame | None = None,
+    settings: Settings | None = None,
+    quiet: bool = False,
+) -> Report:
+    """Trains the runs that the workdir is missing, then reports.
+
+    Args:
+        config: A config file, or an edited `default_config()`.
+        workdir: By default `runs/<name of the config file or table>`.
+        data: A table, in place of `data.path`.
+        settings: Overrides under dotted names, as in `{"search.draws": 5}`.
+    """
+    name, frozen = _configure(config, data, settings)
+    if workdir is None and name is None:
+        raise UserError("Name a workdir, the folder that will hold the runs.")
+    folder = user_path(workdir or f"runs/{name}")
+    results = workflow.complete(workflow.prepare(frozen, data), folder, new_console(quiet))
+    return Report(folder, results, None, None)
+
+
+def compare(
+    data: pd.DataFrame,
+    *,
+    target: str,
+    source: str | None = None,
+    time: str | None = None,
+    workdir: PathLike,
+    objectives: Sequence[str | Definition] | None = None,
+    settings: Settings | None = None,
+    quiet: bool = False,
+) -> Report:
+    """Runs `configs/table.py` on a DataFrame."""
+    named = {"data.target": target, "data.source": source, "data.time": time}
+    given: dict[str, Any] = {key: str(name) for key, name in named.items() if name is not None}
+    if objectives is not None:
+        given["objectives"] = objectives
+    settings = {**given, **(settings or {})}
+    return run(installed_config("table"), workdir, data=data, settings=settings, quiet=quiet)
+
+
+def plan(
+    config: PathLike | ConfigDict,
+    *,
+    data: pd.DataFrame | None = None,
+    settings: Settings | None = None,
+) -> None:
     """Prints how the table was understood and what would be trained, without training."""
-    planned, console = workflow.prepare(config), new_console()
-    print_plan(console, planned)
-    console.print(describe_cost(planned))
-    return planned
+    workflow.preview(workflow.prepare(_configure(config, data, settings)[1], data), new_console())
 
 
-def report(workdir: Path, selection: str | None = None, metric: str | None = None) -> Results:
-    """Prints the results, and writes them to the workdir."""
-    return workflow.report(workdir, new_console(), selection, metric)
+def load(workdir: PathLike, selection: str | None = None, metric: str | None = None) -> Report:
+    """Opens a workdir, finished or not. It writes nothing, and needs no data."""
+    return Report(user_path(workdir), load_results(user_path(workdir)), selection, metric)
+
+
+def report(workdir: PathLike, selection: str | None = None, metric: str | None = None) -> Report:
+    """The same, but it also prints the results and rewrites the workdir's tables and page."""
+    results = workflow.report(user_path(workdir), new_console(), selection, metric)
+    return Report(user_path(workdir), results, selection, metric)
+
+
+def _configure(
+    config: PathLike | ConfigDict, data: pd.DataFrame | None, settings: Settings | None
+) -> tuple[str | None, Config]:
+    overrides = dict(settings or {})
+    if data is not None:
+        overrides["data.path"] = IN_MEMORY
+    if isinstance(config, ConfigDict):
+        name, frozen = None, override(config, overrides)
+    else:
+        name, frozen = load_config(os.fspath(config), overrides)
+    if data is not None and frozen.data.name:
+        raise UserError(f"{frozen.data.name} is read from its own files. Use configs/table.py.")
+    return name if data is None else None, frozen

@@ -8,8 +8,10 @@ from rich.table import Table
 
 
 def new_console(quiet: bool = False) -> Console:
-    # Users' names and paths are text, never markup.
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet)
+    # Users' names and paths are text, never markup. A notebook gets one stream of plain lines.
+    return Console(
+        markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet, force_jupyter=False
+    )
 
 
 def plain_table(columns: Iterable[str], numeric: Container[str] = ()) -> Table:

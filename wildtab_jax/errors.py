@@ -3,7 +3,10 @@
 import difflib
 import signal
 import sys
+import sysconfig
+import traceback
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 _NAMES_LISTED = 20
 
@@ -26,6 +29,15 @@ def listing(names: Iterable[object], most: int = _NAMES_LISTED) -> str:
     quoted = [repr(name) for name in names]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
+
+
+def in_users_code(error: BaseException) -> str:
+    """The last line of the user's own that an error passed through, and what it says."""
+    libraries = (*map(sysconfig.get_path, ("stdlib", "purelib")), str(Path(__file__).parent) + "/")
+    frames = traceback.extract_tb(error.__traceback__)
+    frames_of_theirs = [f for f in frames if not f.filename.startswith((*libraries, "<frozen"))]
+    where = "".join(f" in {f.filename}, line {f.lineno}" for f in frames_of_theirs[-1:])
+    return f"{where}: {type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
 def run_command(command: Callable[[], None]) -> int:

@@ -57,7 +57,7 @@ def check_writable(workdir: Path) -> None:
         ) from error
 
 
-def user_path(typed: str | Path) -> Path:
+def user_path(typed: str | os.PathLike[str]) -> Path:
     """Unlike `Path.expanduser`, this leaves alone a `~name` that is no user's."""
     return Path(os.path.expanduser(typed))  # noqa: PTH111
 

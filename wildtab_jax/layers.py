@@ -30,7 +30,7 @@ class Linear(nn.Module):
         initial = nn.initializers.zeros if self.zero_bias else uniform(fan_in)
         bias = self.param("bias", initial, (self.width,))
         rows, kernel = x.reshape(-1, fan_in), kernel.reshape(fan_in, self.width)
-        precision = jax.config.jax_default_matmul_precision
+        precision = jax.default_matmul_precision.value
         product = _product(precision, rows, kernel) if _transposing_pays(rows) else rows @ kernel
         return (product + bias).reshape(*batch, self.width)
 

@@ -31,19 +31,20 @@ def _dispatch(args: argparse.Namespace, overrides: Mapping[str, str]) -> None:
 
     name, config = load_config(args.config, overrides)
     workdir = args.workdir or Path("runs", name)
-    from wildtab_jax import api, workflow
+    from wildtab_jax import workflow
     from wildtab_jax.devices import cache_compilations
 
     cache_compilations()
-    if args.command == "plan":
-        api.plan(config)
-    elif args.command == "launch":
+    if args.command == "launch":
         _launch(args, config, workdir)
+        return
+    plan = workflow.prepare(config)
+    if args.command == "plan":
+        workflow.preview(plan, new_console())
     elif args.slice:
-        plan = workflow.prepare(config)
         workflow.train_slice(plan, workdir, new_console(), args.slice, threading.Event())
     else:
-        api.run(config, workdir)
+        workflow.complete(plan, workdir, new_console())
 
 
 def _launch(args: argparse.Namespace, config: Config, workdir: Path) -> None:

@@ -1,6 +1,10 @@
-"""The penalties of the ten objectives, as pure functions of one run's batch.
+"""The penalties of the ten objectives, as pure functions of one batch.
 
-They carry no weights and no schedules: those belong to `wildtab_jax.objectives`.
+A batch is either `[domain, row, ...]`, or flat: `[row, ...]` with `domains`, an integer id for
+each row, and a static `num_domains`. In a flat batch, domains may be unequal or absent, and a row
+with a negative id is padding. Results have at least single precision.
+
+Penalties carry no weights and no schedules: those belong to `wildtab_jax.objectives`.
 """
 
 from collections.abc import Callable
@@ -11,7 +15,8 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
 from jax.typing import ArrayLike
 
-from wildtab_jax.risks import row_losses, scale_gradients
+from wildtab_jax.groups import Groups, group
+from wildtab_jax.risks import as_accurate, check_shapes, row_losses, scale_gradients
 
 Features = Annotated[jax.Array, "domain row feature"]
 PerRow = Annotated[jax.Array, "domain row"]
@@ -22,85 +27,156 @@ _MMD_GAMMAS = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 _EQRM_BISECTIONS = 32
 
 
-def coral(features: Features) -> Scalar:
+def coral(
+    features: Features, domains: ArrayLike | None = None, num_domains: int | None = None
+) -> Scalar:
     """CORAL (Sun and Saenko, 2016): squared gaps between domains' means and covariances.
 
-    Each gap is averaged over its entries, and then over the pairs of domains.
+    Each gap is averaged over its entries, and then over the pairs of domains with two rows.
     """
-    _check_features(features, min_rows=2)
-    domains, rows, _ = features.shape
-    means = features.mean(axis=1)
-    centred = features - means[:, None]
-    covariances = jnp.einsum("dri,drj->dij", centred, centred, precision="highest") / (rows - 1)
+    groups, rows = _feature_rows(features, domains, num_domains, least_rows=2)
+    covariances = groups.divide(groups.outer_sums(groups.centred(rows)), groups.sizes - 1)
+    count = (groups.sizes >= 2).sum()
 
     def mean_square_gap(moments: jax.Array) -> Scalar:
         # The mean of (a - b)^2 over pairs is twice the unbiased variance: no loop over pairs.
-        return 2 * moments.var(axis=0, ddof=min(1, domains - 1)).mean()
+        deviations = jnp.square(moments - groups.average(moments, 2))
+        return 2 * groups.average(deviations, 2).mean() * count / jnp.maximum(count - 1, 1)
 
-    return mean_square_gap(means) + mean_square_gap(covariances)
+    return mean_square_gap(groups.means(rows)) + mean_square_gap(covariances)
 
 
-def mmd(features: Features) -> Scalar:
+def mmd(
+    features: Features, domains: ArrayLike | None = None, num_domains: int | None = None
+) -> Scalar:
     """Squared maximum mean discrepancy (Li et al., 2018), averaged over pairs of domains.
 
     The kernel is a sum of seven Gaussians, and each row is also paired with itself.
     """
-    _check_features(features, min_rows=1)
-    domains, rows, width = features.shape
+    groups, points = _feature_rows(features, domains, num_domains, least_rows=1)
     # Expanding |u - v|^2 cancels badly, so centre first and set self-distances to exactly zero.
-    points = features.reshape(domains * rows, width)
-    points -= jax.lax.stop_gradient(points.mean(axis=0))
+    points -= jax.lax.stop_gradient(groups.average(groups.means(points), 1))
     norms = jnp.square(points).sum(axis=1)
     distances = norms[:, None] + norms - 2 * jnp.matmul(points, points.T, precision="highest")
-    distances = jnp.where(jnp.eye(domains * rows, dtype=bool), 0, jax.nn.relu(distances))
+    distances = jnp.where(jnp.eye(len(points), dtype=bool), 0, jax.nn.relu(distances))
     kernel = sum(jnp.exp(-gamma * distances) for gamma in _MMD_GAMMAS)
 
     # Over all pairs of K_aa + K_bb - 2 K_ab, each K_aa counts D - 1 times and each K_ab -1 times.
-    domain = jnp.arange(domains * rows) // rows
-    counts = jnp.where(domain[:, None] == domain, domains - 1, -1)
-    pairs = max(1, domains * (domains - 1) // 2)
-    return jnp.sum(counts * kernel) / (pairs * rows**2)
+    count = (groups.sizes > 0).sum()
+    times = jnp.where(groups.ids[:, None] == groups.ids, count - 1, -1)
+    shares = groups.spread(groups.divide(jnp.ones(len(groups.sizes), points.dtype), groups.sizes))
+    pairs = jnp.maximum(count * (count - 1) // 2, 1)
+    return jnp.sum(times * shares[:, None] * shares * kernel) / pairs
 
 
-def bottleneck(features: Features) -> Scalar:
+def bottleneck(
+    features: Features, domains: ArrayLike | None = None, num_domains: int | None = None
+) -> Scalar:
     """Information-bottleneck penalty (Ahuja et al., 2021): mean unbiased within-domain variance."""
-    _check_features(features, min_rows=2)
-    return features.var(axis=1, ddof=1).mean()
+    groups, rows = _feature_rows(features, domains, num_domains, least_rows=2)
+    squares = groups.sums(jnp.square(groups.centred(rows)).mean(axis=1))
+    return groups.average(groups.divide(squares, groups.sizes - 1), 2)
 
 
-def irm(predictions: jax.Array, targets: PerRow, *, loss: str) -> Scalar:
+def irm(
+    predictions: jax.Array,
+    targets: PerRow,
+    domains: ArrayLike | None = None,
+    num_domains: int | None = None,
+    *,
+    loss: str,
+) -> Scalar:
     """IRMv1 (Arjovsky et al., 2019): the squared gradient of each risk in a scale on the output.
 
-    The square is estimated as the even rows' gradient times the odd rows'. That is unbiased if
-    the rows are in random order, and can be negative.
+    The square is estimated as a domain's even rows' gradient times its odd rows'. That is
+    unbiased if the rows are in random order, and can be negative.
     """
-    if targets.ndim != 2 or targets.shape[1] < 2:
-        raise ValueError(f"targets must be [domain, row >= 2], got {targets.shape}")
-    gradients = scale_gradients(predictions, targets, loss=loss)
-    return jnp.mean(gradients[:, 0::2].mean(axis=1) * gradients[:, 1::2].mean(axis=1))
+    groups, *rows = _prediction_rows(predictions, targets, domains, num_domains, loss, 2)
+    gradients, is_odd = scale_gradients(*rows, loss=loss), groups.positions() % 2 == 1
+    even = groups.divide(groups.sums(jnp.where(is_odd, 0, gradients)), (groups.sizes + 1) // 2)
+    odd = groups.divide(groups.sums(jnp.where(is_odd, gradients, 0)), groups.sizes // 2)
+    return groups.average(even * odd, 2)
 
 
-def vrex(risks: PerDomain) -> Scalar:
+def dann(
+    features: Features,
+    discriminator: Callable[[jax.Array], jax.Array],
+    domains: ArrayLike | None = None,
+    grad_penalty: ArrayLike = 0.0,
+) -> Scalar:
+    """The loss of DANN's discriminator (Ganin et al., 2016), which the features try to raise.
+
+    It is the cross-entropy of the domain ids, plus `grad_penalty` times the squared norm of its
+    gradient in the features, averaged over rows.
+
+    Args:
+        discriminator: Maps `[row, feature]` to `[row, domain]` logits, each row by itself.
+        domains: An id for each entry of the first axis of `features`. Blocks count from 0 without.
+    """
+    _check_scalar("grad_penalty", grad_penalty)
+    features = as_accurate(features)
+    ids = jnp.arange(len(features)) if domains is None and features.ndim == 3 else domains
+    if features.ndim not in (2, 3) or ids is None or jnp.shape(ids) != features.shape[:1]:
+        raise ValueError(
+            "features must be [domain, row, feature] or [row, feature], with domains along its "
+            f"first axis; got {features.shape} and {None if ids is None else jnp.shape(ids)}"
+        )
+    rows = features.reshape(-1, features.shape[-1])
+    labels = jnp.repeat(jnp.asarray(ids), len(rows) // len(features))
+
+    def total(rows: jax.Array) -> Scalar:
+        logits = discriminator(rows)
+        groups = group("features", labels.shape, labels, logits.shape[-1])
+        return groups.checked(groups.rows(row_losses(logits, labels, loss="cross_entropy")).sum())
+
+    cross_entropy, gradients = jax.value_and_grad(total)(jnp.where(labels[:, None] >= 0, rows, 0))
+    total_loss = cross_entropy + grad_penalty * jnp.square(gradients).sum()
+    return total_loss / jnp.maximum((labels >= 0).sum(), 1)
+
+
+def domain_risks(
+    predictions: jax.Array,
+    targets: PerRow,
+    domains: ArrayLike | None = None,
+    num_domains: int | None = None,
+    *,
+    loss: str,
+) -> tuple[PerDomain, PerDomain]:
+    """Each domain's mean loss, and whether it is present. Pass both on.
+
+    An absent domain's risk is NaN, so that it cannot be mistaken for a perfect fit.
+    """
+    groups, *rows = _prediction_rows(predictions, targets, domains, num_domains, loss, 1)
+    risks, present = groups.means(row_losses(*rows, loss=loss)), jnp.asarray(groups.sizes > 0)
+    return groups.checked(jnp.where(present, risks, jnp.nan)), present
+
+
+def vrex(risks: PerDomain, present: PerDomain | None = None) -> Scalar:
     """Variance of the risks (Krueger et al., 2021), with the number of domains as divisor."""
-    _check_risks(risks, min_domains=1)
-    return risks.var()
+    risks, present = _present_risks(risks, present, least=1)
+    return _variance(risks, present, ddof=0)
 
 
-def eqrm(risks: PerDomain, quantile: ArrayLike) -> Scalar:
+def eqrm(risks: PerDomain, quantile: ArrayLike, present: PerDomain | None = None) -> Scalar:
     """A quantile of a Gaussian kernel density on the risks (Eastwood et al., 2022).
 
     As in the published code, the gradient holds the quantile's relative position between the
     least and greatest risk constant. With over two domains it is not the true derivative.
     """
-    _check_risks(risks, min_domains=2)
-    bandwidth = 1.06 * jnp.sqrt(risks.var(ddof=1) + 1e-12) * len(risks) ** -0.2
-    lowest = risks.min() + bandwidth * ndtri(quantile)
-    span = risks.max() - risks.min()
+    risks, present = _present_risks(risks, present, least=2)
+    _check_scalar("quantile", quantile)
+    count, quantile = jnp.maximum(present.sum(), 1), jnp.asarray(quantile, risks.dtype)
+    deviation = jnp.sqrt(_variance(risks, present, ddof=1) + 1e-12)
+    bandwidth = 1.06 * deviation * count.astype(risks.dtype) ** -0.2
+    # An absent domain stands at the mean, where it is neither the least nor the greatest.
+    filled = jnp.where(present, risks, risks.sum() / count)
+    lowest = filled.min() + bandwidth * ndtri(quantile)
+    span = filled.max() - filled.min()
     offsets, slope = jax.lax.stop_gradient(((lowest - risks) / bandwidth, span / bandwidth))
 
     def halve(_: int, bracket: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
         middle, move = bracket
-        too_high = ndtr(offsets + middle * slope).mean() > quantile
+        too_high = ndtr(offsets + middle * slope).sum(where=present) / count > quantile
         return jnp.where(too_high, middle - move, middle + move), move / 2
 
     whole = jnp.full_like(span, 0.5), jnp.full_like(span, 0.25)
@@ -108,49 +184,68 @@ def eqrm(risks: PerDomain, quantile: ArrayLike) -> Scalar:
     return lowest + position * span
 
 
-def group_dro(risks: PerDomain, log_weights: PerDomain, eta: ArrayLike) -> tuple[Scalar, PerDomain]:
+def group_dro(
+    risks: PerDomain, log_weights: PerDomain, eta: ArrayLike, present: PerDomain | None = None
+) -> tuple[Scalar, PerDomain]:
     """GroupDRO (Sagawa et al., 2020): the risks under weights that lean towards the worst.
 
-    Returns the loss and the updated, normalised log-weights. Start those at zero.
+    Returns the loss and the updated, normalised log-weights. Start those at zero. An absent
+    domain keeps its weight, and the others share out what they held together.
     """
-    _check_risks(risks, min_domains=1)
-    if log_weights.shape != risks.shape:
-        raise ValueError(f"log_weights must be {risks.shape} like risks, got {log_weights.shape}")
-    log_weights = jax.nn.log_softmax(log_weights + eta * jax.lax.stop_gradient(risks))
-    return jnp.sum(jnp.exp(log_weights) * risks), log_weights
+    risks, present = _present_risks(risks, present, least=1)
+    _check_scalar("eta", eta)
+    if jnp.shape(log_weights) != risks.shape:
+        raise ValueError(f"log_weights must be {risks.shape}, got {jnp.shape(log_weights)}")
+    before = jax.nn.log_softmax(as_accurate(log_weights))
+    shares = jax.nn.log_softmax(before + eta * jax.lax.stop_gradient(risks), where=present)
+    after = jnp.where(present, shares + jax.nn.logsumexp(before, where=present), before)
+    return jnp.sum(jnp.exp(jax.lax.stop_gradient(shares)) * risks), after
 
 
-def dann(
-    features: Features,
-    discriminator: Callable[[Features], jax.Array],
-    domains: PerDomain,
-    grad_penalty: ArrayLike,
-) -> Scalar:
-    """The loss of DANN's discriminator (Ganin et al., 2016), which the features try to raise.
-
-    `discriminator` maps each row to logits over all domain ids, and `domains` holds the ids of
-    this batch's. The loss is their cross-entropy, plus `grad_penalty` times the mean squared
-    norm of its gradient in each row.
-    """
-    _check_features(features, min_rows=1)
-    if domains.shape != features.shape[:1]:
-        raise ValueError(f"domains must be {features.shape[:1]}, got {domains.shape}")
-    labels = jnp.broadcast_to(domains[:, None], features.shape[:2])
-
-    def total(features: Features) -> Scalar:
-        return row_losses(discriminator(features), labels, loss="cross_entropy").sum()
-
-    cross_entropy, gradients = jax.value_and_grad(total)(features)
-    return (cross_entropy + grad_penalty * jnp.square(gradients).sum()) / labels.size
+def _feature_rows(
+    features: Features, domains: ArrayLike | None, num_domains: int | None, least_rows: int
+) -> tuple[Groups, jax.Array]:
+    features = as_accurate(features)
+    groups = group(
+        "features", features.shape, domains, num_domains, trailing="feature", least_rows=least_rows
+    )
+    return groups, groups.rows(features)
 
 
-def _check_features(features: Features, min_rows: int) -> None:
-    if features.ndim != 3 or features.shape[1] < min_rows:
+def _prediction_rows(
+    predictions: jax.Array,
+    targets: PerRow,
+    domains: ArrayLike | None,
+    num_domains: int | None,
+    loss: str,
+    least_rows: int,
+) -> tuple[Groups, jax.Array, jax.Array]:
+    predictions, targets = as_accurate(predictions), jnp.asarray(targets)
+    check_shapes(predictions, targets, loss)
+    groups = group("targets", targets.shape, domains, num_domains, least_rows=least_rows)
+    return groups, groups.rows(predictions), groups.rows(targets)
+
+
+def _present_risks(
+    risks: PerDomain, present: PerDomain | None, least: int
+) -> tuple[PerDomain, PerDomain]:
+    """The risks, with zeros for absent domains, and the mask."""
+    risks = as_accurate(risks)
+    if risks.ndim != 1 or len(risks) < least:
+        raise ValueError(f"risks must be [domain >= {least}], got {risks.shape}")
+    present = jnp.ones(len(risks), bool) if present is None else jnp.asarray(present)
+    if present.shape != risks.shape or present.dtype != bool:
         raise ValueError(
-            f"features must be [domain, row >= {min_rows}, feature], got {features.shape}"
+            f"present must be {risks.shape} booleans, got {present.shape} of {present.dtype}"
         )
+    return jnp.where(present, risks, 0), present
 
 
-def _check_risks(risks: PerDomain, min_domains: int) -> None:
-    if risks.ndim != 1 or len(risks) < min_domains:
-        raise ValueError(f"risks must be [domain >= {min_domains}], got {risks.shape}")
+def _variance(risks: PerDomain, present: PerDomain, ddof: int) -> Scalar:
+    mean = risks.sum() / jnp.maximum(present.sum(), 1)
+    return jnp.square(risks - mean).sum(where=present) / jnp.maximum(present.sum() - ddof, 1)
+
+
+def _check_scalar(name: str, value: ArrayLike) -> None:
+    if jnp.shape(value):
+        raise ValueError(f"{name} must be a scalar, got {jnp.shape(value)}")

@@ -1,21 +1,20 @@
 """From a config and its data to runs, and from runs to the batches that train together."""
 
 import dataclasses
-import importlib.util
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from wildtab_jax import devices, models, search
 from wildtab_jax.baselines import BASELINES
 from wildtab_jax.config import Config, Train
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.objectives import OBJECTIVES
+from wildtab_jax.errors import UserError
+from wildtab_jax.methods import Methods, find_methods, vet
+from wildtab_jax.objectives import Definition
 from wildtab_jax.records import TEST_SPLITS, VALID_SPLITS, Run, RunId
-from wildtab_jax.spaces import Space
 from wildtab_jax.trainer.sampling import batch_shape
 from wildtab_jax.trainer.step import Program
 
@@ -23,7 +22,6 @@ from wildtab_jax.trainer.step import Program
 # at other widths, and training amplifies that. Two lanes fit a core's cache.
 LANES = 2
 
-_MAX_RUNS = 100_000
 # With no length given, training takes this many epochs, kept within this range of steps.
 _DEFAULT_EPOCHS, _DEFAULT_STEPS = 5, (2000, 10_000)
 # Up to this much work in a run of the greatest depth, padding every MLP to that depth costs less
@@ -47,16 +45,13 @@ class Plan:
 
     Attributes:
         evaluations: The steps after which validation is scored. The last is the run's length.
-        model_space: Shared by every objective.
-        spaces: Each objective's own, and each baseline's.
-        draws: How many each of those gets.
+        draws: How many each objective and baseline gets.
     """
 
     config: Config
     dataset: Dataset
     evaluations: tuple[int, ...]
-    model_space: Space
-    spaces: Mapping[str, Space]
+    methods: Methods
     draws: Mapping[str, int]
     runs: tuple[Run, ...]
     notes: tuple[str, ...]
@@ -80,14 +75,19 @@ class Plan:
 
     def exact_program(self, run: Run) -> Program:
         """The program at the run's own shape."""
-        model = models.build_model(self.config.model, len(self.dataset.classes) or 1, run.hparams)
-        objective, batch_size = OBJECTIVES[run.id.objective], self.config.train.batch_size
+        model = models.build_model(
+            self.config.model, len(self.dataset.classes) or 1, run.hparams, self.methods.extractor
+        )
+        objective, batch_size = (
+            self.methods.objectives[run.id.objective],
+            self.config.train.batch_size,
+        )
         return Program(model, objective, self.loss, batch_size, self.config.model.precision)
 
     def program(self, run: Run) -> Program:
         """The program that trains the run. It never depends on which other runs there are."""
         exact = self.exact_program(run)
-        padded = exact._replace(model=exact.model.bucket(self.model_space))
+        padded = exact._replace(model=exact.model.bucket(self.methods.model_space))
         # Only plain MLPs have so few shapes that each can have a program.
         is_long = self.steps * self._model_flops(padded) > _PADDED_FLOPS
         if self.wide:
@@ -151,45 +151,9 @@ class Plan:
         return 6 * program.batch_size * program.model.multiplications(self.inputs)
 
 
-def search_spaces(config: Config) -> tuple[Space, dict[str, Space]]:
-    """The model's space, and each objective's and baseline's, as the config edits them.
-
-    It needs no data, and so finds mistakes before any is loaded.
-    """
-    for kind, names, known in (
-        ("objective", config.objectives, OBJECTIVES),
-        ("baseline", config.baselines, BASELINES),
-    ):
-        if misspelt := [name for name in names if name not in known]:
-            raise unknown(kind, misspelt[0], known)
-    for name in config.baselines:
-        module, install = BASELINES[name].module
-        if not importlib.util.find_spec(module):
-            raise UserError(f"The baseline {name} is not installed. Install it with: {install}")
-    runs = len(config.objectives) * config.search.draws * config.search.seeds
-    if runs > _MAX_RUNS:
-        raise UserError(
-            f"objectives, search.draws and search.seeds make {runs:,} runs; "
-            f"the limit is {_MAX_RUNS:,}."
-        )
-    models.model_width(config.model)
-
-    edits = config.search.space
-    model_space = search.edit(models.model_space(config.model), edits)
-    declared = {name: each.space for name, each in OBJECTIVES.items()}
-    declared |= {name: each.space for name, each in BASELINES.items()}
-    spaces = {name: search.edit(space, edits) for name, space in declared.items()}
-    hyperparameters = dict.fromkeys(itertools.chain(model_space, *spaces.values()))
-    for name in edits:
-        if name not in hyperparameters:
-            raise unknown(
-                f"hyperparameter for {config.model.name} in search.space:", name, hyperparameters
-            )
-    return model_space, {name: spaces[name] for name in (*config.objectives, *config.baselines)}
-
-
 def make_plan(config: Config, dataset: Dataset) -> Plan:
-    model_space, spaces = search_spaces(config)
+    methods = find_methods(config)
+    model_space = methods.model_space
     training = dataset.splits["train"]
     domains = len(training.domains.categories)
     present, rows_each = batch_shape(config.train.batch_size, domains)
@@ -198,8 +162,10 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
             f"train.batch_size must be at least {2 * present}, to give two rows to each of a "
             f"step's {present} domains; got {config.train.batch_size}."
         )
-    lacking, notes = _lacking_domains(config.objectives, domains)
-    spaces = {name: space for name, space in spaces.items() if name not in lacking}
+    lacking, notes = _lacking_domains(methods.objectives, domains)
+    spaces = {name: space for name, space in methods.spaces.items() if name not in lacking}
+    methods = dataclasses.replace(methods, spaces=spaces)
+    methods = vet(methods, config, domains, training.inputs.shape[1], len(dataset.classes))
 
     used = set(itertools.chain(model_space, *spaces.values()))
     idle = [f"search.space.{name}" for name in config.search.space if name not in used]
@@ -229,8 +195,7 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
         config,
         dataset,
         evaluations,
-        model_space,
-        spaces,
+        methods,
         draws,
         tuple(runs),
         (*dataset.notes, *notes),
@@ -252,9 +217,11 @@ def _length(train: Train, steps_per_epoch: float) -> int:
     return min(max(least, math.ceil(_DEFAULT_EPOCHS * steps_per_epoch / 100) * 100), most)
 
 
-def _lacking_domains(objectives: Sequence[str], domains: int) -> tuple[list[str], list[str]]:
+def _lacking_domains(
+    objectives: Mapping[str, Definition], domains: int
+) -> tuple[list[str], list[str]]:
     """The objectives that cannot train on so few domains, and a note that says so."""
-    lacking = [name for name in objectives if OBJECTIVES[name].min_domains > domains]
+    lacking = [name for name in objectives if objectives[name].min_domains > domains]
     reason = (
         f"Not trained: {', '.join(lacking)}. They compare training domains, and this split has "
         f"only {domains}. Set data.time, so that blocks of time can serve."

@@ -11,10 +11,29 @@ TEST_SPLITS = ("test_in", "test_out")
 HELD_OUT_SPLITS = VALID_SPLITS + TEST_SPLITS
 SPLITS = ("train", *HELD_OUT_SPLITS)
 
+# Named here, so that a misspelt one is found before JAX has been imported.
+PAPER_OBJECTIVES = (
+    "erm",
+    "coral",
+    "dann",
+    "eqrm",
+    "group_dro",
+    "ib_erm",
+    "ib_irm",
+    "irm",
+    "mmd",
+    "vrex",
+)
+OBJECTIVE_NAMES = (*PAPER_OBJECTIVES, "anchor", "c_mixup")
+MODEL_NAMES = ("mlp", "mlp_plr", "mlp_t_lr", "ft_transformer")
+RECOMMENDED = "recommended"
 BASELINE_NAMES = ("ridge", "xgboost", "catboost")
 RULES = ("average_out", "average_in", "worst_out", "worst_in")
 # Selection goes by each task's first metric.
 METRICS = {"regression": ("mae", "rmse", "mape"), "classification": ("accuracy",)}
+
+# The columns of runs.csv that no hyperparameter may share a name with.
+RUN_COLUMNS = ("model", "objective", "draw", "seed", "fold", "status", "selection", "step")
 
 # Weights or optimiser state at their true, unpadded shapes, under names like "params/head/kernel".
 Arrays = dict[str, np.ndarray]

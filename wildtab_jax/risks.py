@@ -2,6 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+def as_accurate(values: ArrayLike) -> jax.Array:
+    """In at least single precision. Half would lose most of a difference of means."""
+    return jnp.asarray(values, jnp.promote_types(jnp.asarray(values).dtype, jnp.float32))
 
 
 def check_shapes(predictions: jax.Array, targets: jax.Array, loss: str) -> None:
@@ -19,6 +25,7 @@ def check_shapes(predictions: jax.Array, targets: jax.Array, loss: str) -> None:
 def row_losses(predictions: jax.Array, targets: jax.Array, *, loss: str) -> jax.Array:
     """One loss per target. For `cross_entropy`, predictions are logits and targets are indices."""
     check_shapes(predictions, targets, loss)
+    predictions = as_accurate(predictions)
     if loss == "cross_entropy":
         # A mask differentiates to a select, where indexing would need a slow scatter.
         is_target = targets[..., None] == jnp.arange(predictions.shape[-1])

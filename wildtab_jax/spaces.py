@@ -1,6 +1,7 @@
 """How a model or an objective declares its hyperparameters."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 
 
@@ -27,12 +28,25 @@ class Hyperparameter:
     in_steps: bool = False
     limits: tuple[float, float] = (0, 1e30)
 
+    def __post_init__(self) -> None:
+        if self.range and not (0 if self.log else -math.inf) < self.range[0] <= self.range[1]:
+            raise ValueError(f"a range must rise, from above 0 on a log scale; got {self.range}")
+
 
 Space = Mapping[str, Hyperparameter]
 
 
 def log_uniform(default: float | str, low: float, high: float) -> Hyperparameter:
     return Hyperparameter(default, (low, high), log=True)
+
+
+def uniform(default: float, low: float, high: float) -> Hyperparameter:
+    return Hyperparameter(default, (low, high), limits=(-1e30, 1e30))
+
+
+def whole(default: int, low: int, high: int, limit: int = 10**6) -> Hyperparameter:
+    """Uniform over the whole numbers from `low` to `high`."""
+    return Hyperparameter(default, (low, high), integer=True, limits=(low, limit))
 
 
 def step_count(default: int, low: float, high: float) -> Hyperparameter:

@@ -3,23 +3,30 @@
 import threading
 from pathlib import Path
 
+import pandas as pd
 from rich.console import Console
 
 from wildtab_jax.config import Config
 from wildtab_jax.data.load import load_dataset
-from wildtab_jax.errors import unknown
 from wildtab_jax.files import check_writable
-from wildtab_jax.plan import Plan, make_plan, search_spaces
-from wildtab_jax.records import RULES
+from wildtab_jax.methods import find_methods
+from wildtab_jax.plan import Plan, make_plan
 from wildtab_jax.report.page import write_page
+from wildtab_jax.report.preview import print_plan
 from wildtab_jax.report.results import Results, load_results, write_tables
 from wildtab_jax.report.terminal import print_results
+from wildtab_jax.sweep.cost import describe_cost
 from wildtab_jax.sweep.run import Sweep
 
 
-def prepare(config: Config) -> Plan:
-    search_spaces(config)  # a misspelt name should not wait for a large table to load
-    return make_plan(config, load_dataset(config.data))
+def prepare(config: Config, frame: pd.DataFrame | None = None) -> Plan:
+    find_methods(config)  # a misspelt name should not wait for a large table to load
+    return make_plan(config, load_dataset(config.data, frame))
+
+
+def preview(plan: Plan, console: Console) -> None:
+    print_plan(console, plan)
+    console.print(describe_cost(plan))
 
 
 def complete(plan: Plan, workdir: Path, console: Console) -> Results:
@@ -55,12 +62,7 @@ def report(
     workdir: Path, console: Console, selection: str | None = None, metric: str | None = None
 ) -> Results:
     results = load_results(workdir)
-    selection = selection or results.study.config["selection"]
-    metric = metric or results.metrics[0]
-    if selection not in RULES:
-        raise unknown("selection rule", selection, RULES)
-    if metric not in results.metrics:
-        raise unknown("metric", metric, results.metrics)
+    selection, metric = results.view(selection, metric)
     print_results(console, results, selection, metric)
     check_writable(workdir)
     write_tables(results, workdir, selection)

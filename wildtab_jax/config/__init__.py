@@ -1,9 +1,16 @@
 """Settings: their defaults and checks, and how config files and flags change them."""
 
-from wildtab_jax.config.files import default_config, load_config, paper_config
-from wildtab_jax.config.schema import Config, Data, Model, Search, Train, flatten, freeze
+from wildtab_jax.config.files import (
+    default_config,
+    installed_config,
+    load_config,
+    override,
+    paper_config,
+)
+from wildtab_jax.config.schema import IN_MEMORY, Config, Data, Model, Search, Train, flatten, freeze
 
 __all__ = [
+    "IN_MEMORY",
     "Config",
     "Data",
     "Model",
@@ -12,6 +19,8 @@ __all__ = [
     "default_config",
     "flatten",
     "freeze",
+    "installed_config",
     "load_config",
+    "override",
     "paper_config",
 ]

@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any
 
-from wildtab_jax.errors import UserError
+from wildtab_jax.errors import UserError, unknown
+from wildtab_jax.records import BASELINE_NAMES, MODEL_NAMES, OBJECTIVE_NAMES
 
 _FOR_ANY_DATA = {"name", "path", "drop", "split_seed", "train_fraction"}
 _FOR_VESSELS = {"source_bins", "valid_share"}
@@ -23,6 +24,13 @@ def check_combinations(config: Any) -> None:
     }
     if not config.objectives:
         raise UserError("objectives must be a list of at least one name.")
+    for kind, names, known in (
+        ("objective", config.objectives, (*OBJECTIVE_NAMES, *config.own)),
+        ("baseline", config.baselines, BASELINE_NAMES),
+        ("model.name", [config.model.name], (*MODEL_NAMES, *config.own)),
+    ):
+        if misspelt := [name for name in names if name not in known]:
+            raise unknown(kind, misspelt[0], known)
     for name in ("blocks", "heads"):
         if config.model.name != "ft_transformer" and getattr(config.model, name) != getattr(
             type(config.model), name

@@ -1,8 +1,8 @@
 """Config files, and the flags that override them."""
 
-import dataclasses
 import re
 import runpy
+import sys
 import traceback
 from collections.abc import Mapping
 from importlib import resources
@@ -11,6 +11,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from wildtab_jax.config.own import take_own
 from wildtab_jax.config.schema import Config, freeze
 from wildtab_jax.errors import UserError, listing, unknown
 from wildtab_jax.files import user_path
@@ -19,7 +20,7 @@ from wildtab_jax.files import user_path
 def default_config() -> ConfigDict:
     """The defaults, for a config file to edit. Locked, so a misspelt key fails on its own line."""
     # `freeze` checks the types, with better messages.
-    config = ConfigDict(dataclasses.asdict(Config()), type_safe=False).lock()
+    config = ConfigDict(Config().as_settings(), type_safe=False).lock()
     config.search.space.unlock()
     return config
 
@@ -40,7 +41,14 @@ def load_config(reference: str, overrides: Mapping[str, Any]) -> tuple[str, Conf
     """The name and settings of `FILE` or `FILE:VARIANT`, with overrides under dotted names."""
     file, colon, variant = reference.rpartition(".py:")
     path, variants = (_find(f"{file}.py"), [variant]) if colon else (_find(reference), [])
-    settings = _evaluate(path, variants)
+    config = override(_evaluate(path, variants), overrides)
+    name = _table_name(config.data.path) if path.stem == "table" and config.data.path else path.stem
+    return "_".join([name, *variants]), config
+
+
+def override(base: ConfigDict, overrides: Mapping[str, Any]) -> Config:
+    """Checks and freezes a config, with overrides under dotted names."""
+    settings, own = take_own(base.to_dict())
     if "train.epochs" in overrides:
         # Steps win over epochs, but a file's steps must not silence a flag.
         overrides = {"train.steps": None, **overrides}
@@ -55,9 +63,7 @@ def load_config(reference: str, overrides: Mapping[str, Any]) -> tuple[str, Conf
             if not isinstance(group, dict):
                 raise UserError(f"Unknown config field {dotted!r}: {group_name} has no fields.")
         group[name] = value
-    config = freeze(settings)
-    name = _table_name(config.data.path) if path.stem == "table" and config.data.path else path.stem
-    return "_".join([name, *variants]), config
+    return freeze(settings, own)
 
 
 def _table_name(path: str) -> str:
@@ -68,18 +74,24 @@ def _table_name(path: str) -> str:
     return re.sub(r"(\.[A-Za-z]\w{1,6}){1,2}$", "", named.name) or "table"
 
 
+def installed_config(name: str) -> Path:
+    return Path(str(resources.files("wildtab_jax.configs")), f"{name}.py")
+
+
 def _find(file: str) -> Path:
     path = user_path(file)
     if path.is_file():
         return path
-    folder = Path(str(resources.files("wildtab_jax.configs")))
+    folder = installed_config("table").parent
     installed = {f"configs/{each.name}": each for each in sorted(folder.glob("[a-z]*.py"))}
     if path.as_posix() not in installed:
         raise UserError(f"There is no config file {file!r}. Ours are {listing(installed)}.")
     return installed[path.as_posix()]
 
 
-def _evaluate(path: Path, variants: list[str]) -> dict[str, Any]:
+def _evaluate(path: Path, variants: list[str]) -> ConfigDict:
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # for the user's own modules beside it
     try:
         get_config = runpy.run_path(str(path)).get("get_config")
         config = get_config(*variants) if get_config else None
@@ -91,4 +103,4 @@ def _evaluate(path: Path, variants: list[str]) -> dict[str, Any]:
         raise UserError(f"{where}: {error}") from error
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), returning an edited default_config().")
-    return config.to_dict()
+    return config

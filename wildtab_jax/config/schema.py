@@ -6,11 +6,12 @@ from typing import Any
 
 from wildtab_jax.config import values
 from wildtab_jax.config.combinations import check_combinations
+from wildtab_jax.config.own import take_own
 from wildtab_jax.config.values import Parser, one_of, optional, text, whole
 from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.records import METRICS, RULES
+from wildtab_jax.records import METRICS, PAPER_OBJECTIVES, RULES
 
-_PAPER_OBJECTIVES = "erm coral dann eqrm group_dro ib_erm ib_irm irm mmd vrex"
+IN_MEMORY = "<DataFrame>"  # data.path, for a table that came from Python
 
 
 def _setting(default: Any, parse: Parser) -> Any:
@@ -48,7 +49,7 @@ class Data:
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    name: str = _setting("mlp", one_of("mlp", "mlp_plr", "mlp_t_lr", "ft_transformer"))
+    name: str = _setting("mlp", values.identifier)
     width: int | None = _setting(None, optional(whole(1, 4096)))
     blocks: int = _setting(3, whole(1, 6))
     heads: int = _setting(8, whole(1, 64))
@@ -80,14 +81,26 @@ class Config:
     model: Model = dataclasses.field(default_factory=Model)
     train: Train = dataclasses.field(default_factory=Train)
     search: Search = dataclasses.field(default_factory=Search)
-    objectives: tuple[str, ...] = _setting(tuple(_PAPER_OBJECTIVES.split()), values.identifiers)
+    objectives: tuple[str, ...] = _setting(PAPER_OBJECTIVES, values.identifiers)
     baselines: tuple[str, ...] = _setting((), values.identifiers)
     selection: str = _setting("average_out", one_of(*RULES))
+    # The user's own objectives and model, by name. Not a setting, but found among them.
+    own: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def as_settings(self) -> dict[str, Any]:
+        settings = dataclasses.asdict(dataclasses.replace(self, own={}))
+        del settings["own"]
+        return settings
 
 
-def freeze(settings: Mapping[str, Any]) -> Config:
-    """Checks nested settings, and fills in the defaults of those that are absent."""
-    config = _freeze(Config, settings, prefix="")
+def freeze(settings: Mapping[str, Any], own: Mapping[str, Any] | None = None) -> Config:
+    """Checks nested settings, and fills in the defaults of those that are absent.
+
+    Args:
+        own: The user's definitions that the settings may name, beside any that they hold.
+    """
+    settings, held = take_own(settings)
+    config = dataclasses.replace(_freeze(Config, settings, prefix=""), own={**(own or {}), **held})
     check_combinations(config)
     return config
 
@@ -102,13 +115,13 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _freeze(group: Any, settings: Mapping[str, Any], prefix: str) -> Any:
-    fields = {field.name: field for field in dataclasses.fields(group)}
+    fields = {field.name: field for field in dataclasses.fields(group) if field.name != "own"}
     parsed = {}
     for name, value in settings.items():
         path = prefix + name
         if name not in fields:
             misspelt = next(iter(flatten({path: value})), path)
-            raise unknown("config field", misspelt, flatten(dataclasses.asdict(Config())))
+            raise unknown("config field", misspelt, flatten(Config().as_settings()))
         field = fields[name]
         if "parse" in field.metadata:
             parsed[name] = _parse(path, field.metadata["parse"], value)

@@ -90,9 +90,13 @@ def names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(item) for item in items(value)))
 
 
+def identifier(value: Any) -> str:
+    """A name of ours, so that `IB-ERM` is `ib_erm`."""
+    return text(value).strip().lower().replace("-", "_")
+
+
 def identifiers(value: Any) -> tuple[str, ...]:
-    """Names of ours, so that `IB-ERM` is `ib_erm`."""
-    return names([name.lower().replace("-", "_") for name in names(value) if name != "None"])
+    return names([identifier(name) for name in names(value) if name != "None"])
 
 
 def bins(value: Any) -> int | tuple[float, ...]:

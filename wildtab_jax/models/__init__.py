@@ -6,18 +6,15 @@ from wildtab_jax import config
 from wildtab_jax.errors import UserError
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constants
+from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.models.interface import Model
 from wildtab_jax.models.mlp import MLP
 from wildtab_jax.models.transformer import FTTransformer
 from wildtab_jax.records import Arrays
-from wildtab_jax.spaces import Hyperparameter, Space, log_uniform
+from wildtab_jax.spaces import Hyperparameter, Space, log_uniform, whole
 
 _MLP_WIDTH = 64
 _TOKEN_WIDTHS = (96, 128, 192, 256, 320, 384)  # for 1 to 6 blocks
-
-
-def _count(default: int, low: int, high: int, limit: int) -> Hyperparameter:
-    return Hyperparameter(default, (low, high), integer=True, limits=(low, limit))
 
 
 def _rate(default: float) -> Hyperparameter:
@@ -31,22 +28,24 @@ def _optimizer(weight_decay: float) -> Space:
     }
 
 
-_MLP = {"layers": _count(4, 1, 8, limit=32), "dropout": _rate(0), **_optimizer(0)}
-_EMBEDDED = {**_MLP, "embedding": _count(24, 1, 128, limit=512)}
+_MLP = {"layers": whole(4, 1, 8, limit=32), "dropout": _rate(0), **_optimizer(0)}
+_EMBEDDED = {**_MLP, "embedding": whole(24, 1, 128, limit=512)}
 _SPACES = {
     "mlp": _MLP,
     "mlp_plr": _EMBEDDED
-    | {"frequencies": _count(48, 1, 128, limit=512), "sigma": log_uniform(0.01, 0.01, 100)},
+    | {"frequencies": whole(48, 1, 128, limit=512), "sigma": log_uniform(0.01, 0.01, 100)},
     "mlp_t_lr": _EMBEDDED
     | {
-        "max_leaves": _count(48, 2, 256, limit=1024),
-        "min_leaf": _count(64, 1, 128, limit=10**6),
+        "max_leaves": whole(48, 2, 256, limit=1024),
+        "min_leaf": whole(64, 1, 128, limit=10**6),
         "min_gain": log_uniform(1e-4, 1e-9, 0.01),
     },
 }
 
 
-def model_space(settings: config.Model) -> Space:
+def model_space(settings: config.Model, extractor: Extractor | None = None) -> Space:
+    if extractor:
+        return {**_optimizer(0), **extractor.space}
     if settings.name in _SPACES:
         return _SPACES[settings.name]
     blocks = settings.blocks
@@ -55,7 +54,7 @@ def model_space(settings: config.Model) -> Space:
 
 
 def model_width(settings: config.Model) -> int:
-    if settings.name in _SPACES:
+    if settings.name != "ft_transformer":
         return settings.width or _MLP_WIDTH
     width = settings.width or _TOKEN_WIDTHS[settings.blocks - 1]
     if width % settings.heads:
@@ -63,9 +62,16 @@ def model_width(settings: config.Model) -> int:
     return width
 
 
-def build_model(settings: config.Model, outputs: int, hparams: Mapping[str, float]) -> Model:
+def build_model(
+    settings: config.Model,
+    outputs: int,
+    hparams: Mapping[str, float],
+    extractor: Extractor | None = None,
+) -> Model:
     """A run's model at its own shape. T-LR has room for as many bins as its trees may make."""
     width = model_width(settings)
+    if extractor:
+        return extractor.build(width, outputs, hparams)
     if settings.name == "ft_transformer":
         return FTTransformer(width, outputs, settings.blocks, settings.heads)
     embedding: Periodic | PiecewiseLinear | None = None

@@ -1,8 +1,27 @@
-"""The ten objectives, with the search spaces of the paper's Table 8."""
+"""The ten objectives with the search spaces of the paper's Table 8, and the way to add one."""
 
-from wildtab_jax.objectives import adversarial, penalised, robust
-from wildtab_jax.objectives.interface import Definition
+from wildtab_jax.objectives import adversarial, penalised, regression, robust
+from wildtab_jax.objectives.interface import (
+    Adversary,
+    Batch,
+    Definition,
+    Objective,
+    Outputs,
+    Update,
+    objective,
+)
 from wildtab_jax.spaces import Hyperparameter, log_uniform, same_as, step_count
+
+__all__ = [
+    "OBJECTIVES",
+    "Adversary",
+    "Batch",
+    "Definition",
+    "Objective",
+    "Outputs",
+    "Update",
+    "objective",
+]
 
 _MATCHING = {"penalty_weight": log_uniform(1, 0.1, 10)}
 _IRM = {"irm_weight": log_uniform(100, 0.1, 1e5), "irm_anneal": step_count(500, 1, 1e4)}
@@ -23,15 +42,18 @@ _DANN = {
     "disc_weight_decay": same_as("weight_decay"),
 }
 
-OBJECTIVES = {
-    "erm": Definition(penalised.erm, {}),
-    "coral": Definition(penalised.coral, _MATCHING, min_domains=2, cost=1.5),
-    "dann": Definition(adversarial.dann, _DANN, min_domains=2, cost=5),
-    "eqrm": Definition(robust.eqrm, _EQRM, min_domains=2, cost=0.5),
-    "group_dro": Definition(robust.group_dro, _GROUP_DRO, min_domains=2),
-    "ib_erm": Definition(penalised.ib_erm, _IB, cost=0.5),
-    "ib_irm": Definition(penalised.ib_irm, _IRM | _IB, cost=0.5),
-    "irm": Definition(penalised.irm, _IRM),
-    "mmd": Definition(penalised.mmd, _MATCHING, min_domains=2, cost=4),
-    "vrex": Definition(penalised.vrex, _VREX, min_domains=2),
-}
+_DEFINITIONS = (
+    Definition("erm", penalised.erm, {}),
+    Definition("coral", penalised.coral, _MATCHING, min_domains=2, cost=1.5),
+    Definition("dann", adversarial.dann, _DANN, min_domains=2, cost=5),
+    Definition("eqrm", robust.eqrm, _EQRM, min_domains=2, cost=0.5),
+    Definition("group_dro", robust.group_dro, _GROUP_DRO, min_domains=2),
+    Definition("ib_erm", penalised.ib_erm, _IB, cost=0.5),
+    Definition("ib_irm", penalised.ib_irm, _IRM | _IB, cost=0.5),
+    Definition("irm", penalised.irm, _IRM),
+    Definition("mmd", penalised.mmd, _MATCHING, min_domains=2, cost=4),
+    Definition("vrex", penalised.vrex, _VREX, min_domains=2),
+    regression.anchor,
+    regression.c_mixup,
+)
+OBJECTIVES = {each.name: each for each in _DEFINITIONS}

@@ -1,7 +1,8 @@
 """What the trainer knows about an objective."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,12 @@ from wildtab_jax.spaces import Space
 
 State = Any  # a pytree of arrays that an objective carries from step to step
 Params = Any  # a pytree of arrays that are trained
+
+
+class Batch(NamedTuple):
+    inputs: jax.Array  # [domain, row, input]
+    targets: jax.Array  # [domain, row], standardised or class indices
+    domains: jax.Array  # [domain], their ids
 
 
 class Outputs(NamedTuple):
@@ -70,6 +77,7 @@ class Objective(NamedTuple):
     init: Callable[[int], State] = lambda domains: ()
     schedule: Schedule = lambda step, update: update
     adversary: Adversary | None = None
+    augment: Callable[[jax.Array, Batch], Batch] | None = None  # takes a key of its own
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,7 +90,39 @@ class Definition:
         cost: Roughly what it adds to a step, in hidden layers. It only informs time estimates.
     """
 
+    name: str
     build: Callable[..., Objective]
     space: Space
     min_domains: int = 1
     cost: float = 0
+    regression_only: bool = False
+
+    def bind(self, hparams: Mapping[str, Any]) -> Objective:
+        return self.build(**{name: hparams[name] for name in self.space})
+
+
+def objective(
+    space: Space,
+    *,
+    augment: Callable[..., Batch] | None = None,
+    min_domains: int = 1,
+    regression_only: bool = False,
+) -> Callable[[Callable[..., Scalar]], Definition]:
+    """Makes an objective, under its own name, of a function `(outputs, **hparams) -> loss`.
+
+    Args:
+        augment: `(key, batch, **hparams) -> batch`, applied before the model.
+    """
+    if not isinstance(space, Mapping):
+        raise TypeError("@objective takes a search space, as in @objective({})")
+
+    def define(loss: Callable[..., Scalar]) -> Definition:
+        def build(**hparams: ArrayLike) -> Objective:
+            return Objective(
+                lambda state, outputs: (loss(outputs, **hparams), state),
+                augment=functools.partial(augment, **hparams) if augment else None,
+            )
+
+        return Definition(loss.__name__, build, space, min_domains, regression_only=regression_only)
+
+    return define

@@ -5,6 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -31,10 +32,21 @@ _STYLE = {
 
 @contextlib.contextmanager
 def style() -> Iterator[None]:
-    """Figures must be both made and saved within this."""
+    """Figures must be made within this."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
         yield
+
+
+class _Styled(Figure):
+    """Keeps its style whenever it is saved, and shows in a notebook without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with style():
+            super().savefig(*arguments, **options)
+
+    def _repr_svg_(self) -> str:
+        return to_svg(self).decode()
 
 
 def to_svg(figure: Figure) -> bytes:
@@ -44,7 +56,7 @@ def to_svg(figure: Figure) -> bytes:
 
 
 def plot_area(height: float) -> Axes:
-    return Figure((_WIDTH, height), layout="constrained").subplots()
+    return _Styled((_WIDTH, height), layout="constrained").subplots()
 
 
 def labelled_rows(names: list[str]) -> Axes:
@@ -59,7 +71,7 @@ def labelled_rows(names: list[str]) -> Axes:
 def small_panels(titles: list[str], xlabel: str, ylabel: str) -> tuple[Figure, list[Axes]]:
     columns = min(3, len(titles))
     rows = math.ceil(len(titles) / columns)
-    figure = Figure((_WIDTH, 1 + 1.2 * rows), layout="constrained")
+    figure = _Styled((_WIDTH, 1 + 1.2 * rows), layout="constrained")
     panels = [
         figure.add_subplot(rows, columns, index + 1, title=title)
         for index, title in enumerate(titles)

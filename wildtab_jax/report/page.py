@@ -6,7 +6,6 @@ import math
 from pathlib import Path
 
 import jinja2
-import pandas as pd
 from matplotlib.figure import Figure
 
 from wildtab_jax.config import flatten
@@ -57,7 +56,9 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
             name: json.dumps(value, ensure_ascii=False)
             for name, value in flatten(study.config).items()
         },
-        images=_images(results, rule, metric, runs),
+        images={
+            name: _data_url(each) for name, each in draw_figures(results, rule, metric).items()
+        },
     )
     with atomic(workdir / "report.html") as path:
         path.write_text(page, encoding="utf-8", errors="replace")
@@ -78,8 +79,9 @@ def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
     ]
 
 
-def _images(results: Results, rule: str, metric: str, runs: pd.DataFrame) -> dict[str, str]:
-    """Those that there is anything to draw for, as data URLs."""
+def draw_figures(results: Results, rule: str, metric: str) -> dict[str, Figure]:
+    """Those that there is anything to draw for."""
+    runs = findings.validation_against_test(results, rule)
     data = results.study.data
     with canvas.style():
         drawn: dict[str, Figure] = {
@@ -97,7 +99,8 @@ def _images(results: Results, rule: str, metric: str, runs: pd.DataFrame) -> dic
                 "search": figures.search_curves(curves, data["task"]),
                 "learning": figures.learning_curves(results, rule),
             }
-        encoded = {
-            name: base64.b64encode(canvas.to_svg(each)).decode() for name, each in drawn.items()
-        }
-    return {name: f"data:image/svg+xml;base64,{content}" for name, content in encoded.items()}
+    return drawn
+
+
+def _data_url(figure: Figure) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(canvas.to_svg(figure)).decode()}"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.errors import UserError
+from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.files import atomic
 from wildtab_jax.records import BASELINE_NAMES, HELD_OUT_SPLITS, METRICS, RULES, Record
 from wildtab_jax.selection import Choice, best_checkpoint, best_per_seed, mean_and_stderr
@@ -30,6 +30,15 @@ class Results:
     @property
     def seeds(self) -> int:
         return self.study.config["search"]["seeds"]
+
+    def view(self, selection: str | None, metric: str | None) -> tuple[str, str]:
+        """The rule and metric that were asked for, or else the study's own."""
+        selection, metric = selection or self.study.config["selection"], metric or self.metrics[0]
+        if selection not in RULES:
+            raise unknown("selection rule", selection, RULES)
+        if metric not in self.metrics:
+            raise unknown("metric", metric, self.metrics)
+        return selection, metric
 
     def draws(self, method: str) -> int:
         """How many the latest command asked for, or would have."""
@@ -136,6 +145,7 @@ class Results:
         columns += ["selection", "step", "selection_score", *scores]
         # Nullable integers keep a column of steps from being written as "200.0".
         whole = {name for row in rows for name, value in row.items() if isinstance(value, int)}
+        whole -= {name for row in rows for name, value in row.items() if isinstance(value, float)}
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(whole, "Int64"))
 
 

@@ -111,7 +111,7 @@ def _score(
     splits: Sequence[str],
 ) -> list[dict[str, Scores]]:
     # Without the objective's hyperparameters, every objective shares one scoring program.
-    hparams = {name: specs.hparams[name] for name in plan.model_space}
+    hparams = {name: specs.hparams[name] for name in plan.methods.model_space}
     by_split = [tables.score(trainer.program.model, weights, hparams, split) for split in splits]
     return [dict(zip(splits, lane, strict=True)) for lane in zip(*by_split, strict=True)]
 

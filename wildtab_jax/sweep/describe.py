@@ -26,7 +26,7 @@ def describe_study(plan: Plan) -> Study:
     if lacking and not dataset.classes:
         notes.append(f"MAPE is left empty for {', '.join(lacking)}: targets reach or cross zero.")
     return Study(
-        config=dataclasses.asdict(config),
+        config=config.as_settings(),
         fingerprint=dataset.fingerprint,
         settings={
             **{f"model.{name}": value for name, value in dataclasses.asdict(config.model).items()},
@@ -35,9 +35,9 @@ def describe_study(plan: Plan) -> Study:
             "train.evaluations": len(plan.evaluations),
             "train.batch_size": config.train.batch_size,
             "train.loss": config.train.loss,
-            **_describe_space(plan.model_space),
+            **_describe(plan, config.model.name, plan.methods.model_space),
         },
-        methods={name: _describe_space(space) for name, space in plan.spaces.items()},
+        methods={name: _describe(plan, name, space) for name, space in plan.methods.spaces.items()},
         draws=plan.draws,
         data={
             "task": dataset.task,
@@ -75,8 +75,11 @@ def write_splits(workdir: Path, dataset: Dataset) -> None:
         table.sort_values("row").to_parquet(path, index=False)
 
 
-def _describe_space(space: Space) -> dict[str, str]:
-    return {f"search.space.{name}": search.describe(each) for name, each in space.items()}
+def _describe(plan: Plan, owner: str, space: Space) -> dict[str, str]:
+    described = {f"search.space.{name}": search.describe(each) for name, each in space.items()}
+    if digest := plan.methods.digests.get(owner):
+        described[f"the code of {owner}, as JAX traces it,"] = digest
+    return described
 
 
 def _environment() -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from tqdm import tqdm
 
 from wildtab_jax.records import Record, RunId
 from wildtab_jax.sweep.cost import duration, estimate_seconds
@@ -14,7 +14,7 @@ _LOG_SECONDS = 30
 
 
 class Tracker:
-    """Shows a live bar in a terminal, and prints a line now and then in a log."""
+    """Shows a live bar in a terminal or notebook, and prints a line now and then in a log."""
 
     def __init__(
         self, console: Console, work: Mapping[RunId, float], saved: Iterable[Record]
@@ -27,22 +27,24 @@ class Tracker:
         self.estimate = estimate_seconds(self._left.values())
 
         self._started = self._logged = time.monotonic()
-        self._live = console.is_terminal or console.is_jupyter
-        columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
-        self._bar = Progress(*columns, console=console, transient=True)
-        self._task = self._bar.add_task("compiling", total=1)
+        self._live = console.is_terminal or "ipykernel" in type(console.file).__module__
 
     @property
     def finished(self) -> int:
         return self._statuses["done"] + self._statuses["diverged"]
 
     def __enter__(self) -> None:
-        if self._live:
-            self._bar.start()
+        self._bar = tqdm(
+            desc="compiling",
+            total=1,
+            file=self._console.file,
+            leave=False,
+            disable=self._console.quiet or not self._live,
+            bar_format="{percentage:3.0f}% {bar:30} {desc}",
+        )
 
     def __exit__(self, *_: object) -> None:
-        if self._live:
-            self._bar.stop()
+        self._bar.close()
 
     def update(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -55,7 +57,8 @@ class Tracker:
         if self._statuses["diverged"]:
             text += f"{self._statuses['diverged']} diverged, "
         text += f"about {duration(total * (1 - share))} left"
-        self._bar.update(self._task, completed=share, description=text)
+        self._bar.n = min(max(share, 0), 1)
+        self._bar.set_description_str(text)
         if not self._live and now - self._logged >= _LOG_SECONDS:
             self._logged = now
             self._console.print(f"{share:4.0%} {text}")

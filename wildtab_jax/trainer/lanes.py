@@ -22,7 +22,6 @@ from wildtab_jax.trainer.step import (
     Program,
     RunState,
     Spec,
-    build_objective,
     run_keys,
 )
 
@@ -52,7 +51,7 @@ def _init_arguments(program: Program, run: Run, inputs: int) -> tuple:
 
 
 def _state(program: Program, run: Run, variables: Params, domains: int) -> RunState:
-    objective = build_objective(program.objective, run.hparams)
+    objective = program.objective.bind(run.hparams)
     adversary = None
     if objective.adversary:
         key = _run_keys(run.id.draw, run.id.seed).adversary

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from wildtab_jax.objectives.interface import Batch
+
 DOMAINS_PER_STEP = 4
 
 
@@ -15,12 +17,6 @@ class TrainTable(NamedTuple):
     targets: jax.Array  # [row]
     starts: jax.Array  # [domain], the first row of each
     sizes: jax.Array  # [domain]
-
-
-class Batch(NamedTuple):
-    inputs: jax.Array  # [domain, row, input]
-    targets: jax.Array  # [domain, row]
-    domains: jax.Array  # [domain], their ids
 
 
 def batch_shape(batch_size: int, domains: int) -> tuple[int, int]:

@@ -10,17 +10,16 @@ from jax.typing import ArrayLike
 from wildtab_jax import rng
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import (
+    Batch,
     Definition,
-    Objective,
     Outputs,
     Params,
     State,
     Update,
 )
-from wildtab_jax.penalties import Scalar
-from wildtab_jax.risks import row_losses
+from wildtab_jax.penalties import Scalar, domain_risks
 from wildtab_jax.trainer.optimizer import Player, adamw
-from wildtab_jax.trainer.sampling import Batch, TrainTable, sample_batch
+from wildtab_jax.trainer.sampling import TrainTable, sample_batch
 
 _MATMUL_PRECISIONS = {"float32": "highest", "tf32": "high", "bfloat16": "BF16_BF16_F32"}
 
@@ -69,15 +68,13 @@ def run_keys(draw: ArrayLike, seed: ArrayLike) -> Keys:
     return Keys(*jax.random.split(jax.random.fold_in(rng.key(seed), draw), len(Keys._fields)))
 
 
-def build_objective(definition: Definition, hparams: Mapping[str, object]) -> Objective:
-    return definition.build(**{name: hparams[name] for name in definition.space})
-
-
 def train_step(
     program: Program, hparams: Hparams, state: RunState, batch: Batch, step: Scalar, key: jax.Array
 ) -> tuple[RunState, tuple[Scalar, Outputs]]:
     """One update. Also returns the loss and the forward pass from before it."""
-    objective = build_objective(program.objective, hparams)
+    objective = program.objective.bind(hparams)
+    if objective.augment:  # the key for dropout stays as it is under ERM
+        batch = objective.augment(jax.random.fold_in(key, 0), batch)
     domains, rows = batch.targets.shape
 
     def loss_of(params: Params, adversary: Params) -> tuple[Scalar, tuple[State, Outputs]]:
@@ -95,7 +92,7 @@ def train_step(
             features=features.reshape(domains, rows, -1),
             predictions=predictions,
             targets=batch.targets,
-            risks=row_losses(predictions, batch.targets, loss=program.loss).mean(axis=1),
+            risks=domain_risks(predictions, batch.targets, loss=program.loss)[0],
             domains=batch.domains,
             step=step,
             loss=program.loss,

@@ -1,12 +1,13 @@
 """A file, a folder or a glob, as one table."""
 
+import contextlib
 import csv
 import glob
 import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +17,14 @@ from python_calamine import CalamineError
 from wildtab_jax.config import Data
 from wildtab_jax.data.labels import column_key, find_column
 from wildtab_jax.data.numbers import find_unit, respell_numbers
-from wildtab_jax.data.reading.formats import DECOMPRESS, PARQUET, TEXT, WORKBOOK, read_file
+from wildtab_jax.data.reading.formats import (
+    DECOMPRESS,
+    PARQUET,
+    TEXT,
+    WORKBOOK,
+    read_file,
+    read_frame,
+)
 from wildtab_jax.data.reading.limits import check_size
 from wildtab_jax.errors import UserError, listing
 from wildtab_jax.files import user_path
@@ -25,37 +33,45 @@ _UNREADABLE = (
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
     *(csv.Error, pd.errors.ParserError, pa.ArrowException, CalamineError),
 )
-_DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
+DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
 
 
-def read_table(path: str, settings: Data) -> tuple[pd.DataFrame, list[str]]:
+def read_table(source: str | pd.DataFrame, settings: Data) -> tuple[pd.DataFrame, list[str]]:
     """The data rows of every file, in name order, and notes on what was skipped."""
-    files = find_files(path)
+    files: Sequence = find_files(source) if isinstance(source, str) else [Path("the DataFrame")]
     tables: list[pd.DataFrame] = []
     units: dict[str, str] = {}
     notes, cells, size = [], 0, 0
     for file in files:
-        try:
-            table, skipped, likely_decimal = read_file(file, settings)
+        with naming(file, settings):
+            sheet = read_file(file, settings) if isinstance(source, str) else read_frame(source)
+            table, skipped, likely_decimal = sheet
             rest = table.drop(columns=_as_written(table, settings))
             _check_units(rest, units)
-            numbers = respell_numbers(rest, _DECIMAL_MARKS[settings.decimal], likely_decimal)
+            numbers = respell_numbers(rest, DECIMAL_MARKS[settings.decimal], likely_decimal)
             table[numbers.columns] = numbers
             cells, size = cells + table.size, size + table.memory_usage().sum()
             check_size(cells=cells, size=size)
             tables.append(_align(table, tables[0], files[0]) if tables else table)
-        except UnicodeError as error:
-            raise UserError(
-                f"{file} is not in the encoding {settings.encoding}. Save it as UTF-8, or set "
-                "data.encoding: Excel's plain CSV is often cp1252, and its Unicode text utf-16."
-            ) from error
-        except (UserError, *_UNREADABLE) as error:
-            raise UserError(f"In {file}: {str(error).strip()}") from error
         notes += [f"{file.name}: {note}" for note in skipped]
     tables = [table for table in tables if len(table)]
     if not tables:
-        raise UserError(f"{path} has a header, but no rows.")
+        raise UserError(f"{files[0]} has a header, but no rows.")
     return _concatenate(tables), notes
+
+
+@contextlib.contextmanager
+def naming(file: Path | str, settings: Data) -> Iterator[None]:
+    """Puts the file's name to whatever goes wrong in reading it."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise UserError(
+            f"{file} is not in the encoding {settings.encoding}. Save it as UTF-8, or set "
+            "data.encoding: Excel's plain CSV is often cp1252, and its Unicode text utf-16."
+        ) from error
+    except (UserError, *_UNREADABLE) as error:
+        raise UserError(f"In {file}: {str(error).strip()}") from error
 
 
 def _concatenate(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -75,8 +75,23 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         if not equals:
             break
         table[unquote(name)] = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-    untyped = table.select_dtypes(exclude=["number", "datetime", "datetimetz"]).columns
-    return name_columns(table.columns, table.astype(dict.fromkeys(untyped, str)))
+    return _plain_columns(table)
+
+
+def read_frame(frame: pd.DataFrame) -> Sheet:
+    """A DataFrame, as if it had been saved as Parquet. A named index is a column."""
+    if not isinstance(frame, pd.DataFrame):
+        raise UserError(f"it must be a pandas DataFrame, not {type(frame).__name__}.")
+    limits.check_size(cells=frame.size, columns=frame.shape[1])
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    table = frame.reset_index(named) if named else frame
+    return Sheet(_plain_columns(table.reset_index(drop=True)), [], ".")
+
+
+def _plain_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Whatever holds neither numbers nor dates becomes text."""
+    table = name_columns(table.columns, table)
+    return table.astype({name: str for name in table if table[name].dtype.kind not in "iufM"})
 
 
 def _keep_cell_types(cells: pd.Series, decimal: str | None) -> pd.Series:
