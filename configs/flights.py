@@ -19,4 +19,5 @@ def get_config() -> ConfigDict:
     config.data.time = "time_hour"
     config.train.steps = 2000
     config.baselines = ("ridge", "xgboost")
+    config.recommend = True
     return config

@@ -14,4 +14,5 @@ from wildtab_jax.config import default_config
 def get_config() -> ConfigDict:
     config = default_config()
     config.baselines = ("ridge", "xgboost")
+    config.recommend = True
     return config

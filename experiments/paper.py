@@ -146,7 +146,7 @@ def draw(name: str, study: Study, args: argparse.Namespace) -> None:
     with canvas.style():
         if name == "figure3":
             figure = data_figures.target_distributions(
-                describe_study(workflow.prepare(study.config)).data
+                describe_study(workflow.prepare(study.config)[-1]).data
             )
         elif name == "verdict":
             results = train(study)

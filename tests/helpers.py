@@ -21,6 +21,7 @@ ROLES = {"target": "y", "source": "site", "time": "day"}
 SMALL = {
     "objectives": "erm",
     "baselines": "",
+    "recommend": False,
     "model.width": 8,
     "train.steps": 40,
     "train.evaluations": 4,

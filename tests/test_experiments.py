@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
     make_table().to_parquet(folder / f"{NAME}.parquet")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "wildtab_jax.workflow.write_page", lambda *_: None
+            "wildtab_jax.report.publish.write_page", lambda *_: None
         )  # tested elsewhere, and slow
         assert command(folder, "all") == 0
         assert command(folder, "table10", **{"data.target": "kind"}) == 0

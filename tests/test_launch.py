@@ -56,7 +56,7 @@ def send(job, number):
 
 def states(project):
     jobs = status.read_jobs(project.workdir)
-    return [each.state for each in status.look_up(jobs, Checkpoints(project.workdir))]
+    return [each.state for each in status.look_up(jobs, [Checkpoints(project.workdir)])]
 
 
 def test_local_jobs_survive_a_preemption_and_a_kill(project):

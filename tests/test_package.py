@@ -14,13 +14,15 @@ from wildtab_jax.data.bundled import FLIGHTS
 LAYERS = [
     {"errors", "records", "risks", "rng", "spaces", "layers", "console", "groups"},
     {"files"},
-    {"penalties", "config", "devices", "flags"},
-    {"objectives", "models", "baselines", "data", "search"},
+    {"penalties", "config", "devices"},
+    {"objectives", "models", "baselines", "data", "search", "flags"},
     {"trainer", "store", "selection"},
     {"methods"},
     {"plan"},
     {"sweep", "report"},
-    {"workflow"},
+    {"predict"},
+    {"recommend"},
+    {"workflow", "deploy"},
     {"api", "launch"},
     {"main"},
 ]
@@ -73,5 +75,5 @@ def test_a_built_wheel_runs_from_an_empty_folder(tmp_path):
         "--config.train.steps=20",
     ]
     subprocess.run(command, cwd=empty, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
-    assert len(pd.read_csv(empty / "runs/flights/runs.csv")) == 3
+    assert len(pd.read_csv(empty / "runs/flights/runs.csv")) == 4  # with a residual network
     assert str(site) in (empty / "runs/flights/study.json").read_text()

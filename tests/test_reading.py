@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import make_config, make_table
 from wildtab_jax.data.labels import as_labels
-from wildtab_jax.data.load import load_dataset
+from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.numbers import respell_numbers
 from wildtab_jax.data.reading import limits
 from wildtab_jax.data.times import parse_times
@@ -29,7 +29,7 @@ HEADER, BODY = CLEAN.split("\n", 1)
 
 def load(path, **settings):
     fields = {f"data.{name}": value for name, value in {"path": path, **settings}.items()}
-    return load_dataset(make_config(fields).data)
+    return load_folds(make_config(fields).data)[0]
 
 
 def load_text(folder, text, **settings):

@@ -12,6 +12,7 @@ from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.models.mlp import MLP
 from wildtab_jax.models.transformer import FTTransformer
+from wildtab_jax.records import Run, RunId
 from wildtab_jax.report.statistics import expected_performance
 
 pytestmark = pytest.mark.reference
@@ -88,7 +89,11 @@ def test_ft_transformer(check, case):
 
 @pytest.mark.parametrize("case", MODELS["ft_transformer_parameter_counts"])
 def test_ft_transformer_default_sizes(case):
-    model = build_model(config.Model("ft_transformer", blocks=case["blocks"]), case["outputs"], {})
+    model = build_model(
+        config.Model("ft_transformer", blocks=case["blocks"]),
+        case["outputs"],
+        Run(RunId("ft_transformer", "erm", 0, 0), {}),
+    )
     shapes = jax.eval_shape(
         lambda: model.init(rng.key(0), jnp.ones((1, case["features"])), {}, train=False)
     )

@@ -15,7 +15,7 @@ import pytest
 from experiments.made_up_shifts import write_vessel, write_weather
 from tests.helpers import SMALL
 from wildtab_jax.config import load_config
-from wildtab_jax.data.load import load_dataset
+from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.shifts.published import PUBLISHED, VESSEL_INPUTS
 from wildtab_jax.errors import UserError
 
@@ -66,7 +66,7 @@ def server(archives, tmp_path, monkeypatch):
 
 def load(name, **settings):
     overrides = {f"data.{field}": value for field, value in settings.items()}
-    return load_dataset(load_config(f"configs/{name}.py", overrides)[1].data)
+    return load_folds(load_config(f"configs/{name}.py", overrides)[1].data)[0]
 
 
 def search(project, name, *flags, code=0):

@@ -24,7 +24,7 @@ def full_plan():
 @given(count=st.integers(1, 12))
 def test_slices_divide_the_search_into_equal_work(count):
     plan = full_plan()
-    slices = [plan.slice(index, count) for index in range(count)]
+    slices = plan.slices(count)
     assert sorted(run.id for each in slices for run in each) == sorted(r.id for r in plan.runs)
     work = [[plan.run_flops(plan.exact_program(run)) for run in each] for each in slices]
     assert max(map(sum, work)) - min(map(sum, work)) <= 2 * max(map(max, work))

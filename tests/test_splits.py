@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.helpers import assert_same_run, make_config, make_table, plan_for, train
 from wildtab_jax.config import load_config
 from wildtab_jax.data.domains import MIN_DOMAIN_ROWS, pool
-from wildtab_jax.data.load import load_dataset
+from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.table import from_table
 from wildtab_jax.errors import UserError
 
@@ -49,7 +49,7 @@ def test_any_sources_split_without_overlap_and_with_no_tiny_domain(sites, skew, 
 
 
 def test_the_bundled_table_splits_about_60_20_20_both_ways():
-    dataset = load_dataset(load_config("configs/flights.py", {})[1].data)
+    dataset = load_folds(load_config("configs/flights.py", {})[1].data)[0]
     shares = [len(split.rows) / 100_000 for split in dataset.splits.values()]
     np.testing.assert_allclose(shares, [0.288, 0.036, 0.04, 0.036, 0.04], rtol=0.2)
     assert {each.column for each in dataset.columns}.isdisjoint(["air_time", "dest", "time_hour"])

@@ -14,28 +14,50 @@ import pandas as pd
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from wildtab_jax import workflow
+from wildtab_jax import deploy, workflow
 from wildtab_jax.config import IN_MEMORY, Config, installed_config, load_config, override
 from wildtab_jax.console import new_console
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import user_path
+from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.objectives import Definition
-from wildtab_jax.report import findings, page, tables
+from wildtab_jax.predict import choose
+from wildtab_jax.predict.predictor import Predictor
+from wildtab_jax.report import deployment, findings, page, tables
+from wildtab_jax.report.publish import publish, read_splits
 from wildtab_jax.report.results import Results, load_results
 
-__all__ = ["Report", "UserError", "compare", "load", "plan", "report", "run"]
+__all__ = [
+    "Predictor",
+    "Report",
+    "UserError",
+    "compare",
+    "export",
+    "load",
+    "load_predictor",
+    "plan",
+    "predict",
+    "report",
+    "run",
+]
 
 PathLike = str | os.PathLike[str]
 Settings = Mapping[str, Any]
+Own = Sequence[Definition | Extractor]
 
 
 class Report:
     """A workdir's results, under one selection rule and in one metric."""
 
     def __init__(
-        self, workdir: Path, results: Results, selection: str | None, metric: str | None
+        self,
+        workdir: Path,
+        results: Results,
+        selection: str | None,
+        metric: str | None,
+        own: Own = (),
     ) -> None:
-        self.workdir, self._results = workdir, results
+        self.workdir, self._results, self._own = workdir, results, own
         self.selection, self.metric = results.view(selection, metric)
 
     @functools.cached_property
@@ -51,7 +73,7 @@ class Report:
     @functools.cached_property
     def splits(self) -> pd.DataFrame:
         """As in splits.parquet. `row` is a position, for `DataFrame.iloc`."""
-        return pd.read_parquet(self.workdir / "splits.parquet")
+        return read_splits(self.workdir)
 
     @functools.cached_property
     def scores(self) -> pd.DataFrame:
@@ -77,6 +99,16 @@ class Report:
         """Those of report.html, by name."""
         return page.draw_figures(self._results, self.selection, self.metric)
 
+    @functools.cached_property
+    def coverage(self) -> pd.DataFrame:
+        """How the recommended predictor's intervals did, in each test_out domain."""
+        return deployment.coverage(self._results)
+
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        """The one that `wildtab predict` would use."""
+        return load_predictor(self.workdir, own=self._own)
+
     def __repr__(self) -> str:
         return "\n".join([self._table().to_string(index=False), *self._sentences()])
 
@@ -88,7 +120,7 @@ class Report:
         return tables.main_table(self._results, self.selection, self.metric)
 
     def _sentences(self) -> list[str]:
-        return findings.answer(self._results, self.selection)
+        return findings.answer(self._results, self.selection) + deployment.sentences(self._results)
 
 
 def run(
@@ -112,7 +144,7 @@ def run(
         raise UserError("Name a workdir, the folder that will hold the runs.")
     folder = user_path(workdir or f"runs/{name}")
     results = workflow.complete(workflow.prepare(frozen, data), folder, new_console(quiet))
-    return Report(folder, results, None, None)
+    return Report(folder, results, None, None, list(frozen.own.values()))
 
 
 def compare(
@@ -152,8 +184,71 @@ def load(workdir: PathLike, selection: str | None = None, metric: str | None = N
 
 def report(workdir: PathLike, selection: str | None = None, metric: str | None = None) -> Report:
     """The same, but it also prints the results and rewrites the workdir's tables and page."""
-    results = workflow.report(user_path(workdir), new_console(), selection, metric)
+    results = publish(user_path(workdir), new_console(), selection, metric)
     return Report(user_path(workdir), results, selection, metric)
+
+
+def load_predictor(
+    workdir: PathLike,
+    *,
+    method: str | None = None,
+    seed: int | None = None,
+    draw: int | None = None,
+    selection: str | None = None,
+    own: Own = (),
+) -> Predictor:
+    """From an export or a workdir. By default it is the recommended one, if there is one.
+
+    Args:
+        method: An objective or baseline, whose chosen runs are averaged over the seeds.
+        seed: Takes only that seed's run.
+        draw: Takes that draw, and not the one that `selection` picks.
+        own: The user's own model, if the runs used one.
+    """
+    wanted = choose.Wanted(method, seed, draw, selection)
+    return choose.load_predictor(user_path(workdir), wanted, _by_name(own))
+
+
+def predict(
+    workdir: PathLike,
+    input: PathLike,
+    output: PathLike,
+    *,
+    settings: Settings | None = None,
+    own: Own = (),
+    quiet: bool = False,
+    **choice: Any,
+) -> None:
+    """From file to file, in bounded memory. `choice` is as for `load_predictor`."""
+    paths = user_path(workdir), os.fspath(input), user_path(output)
+    deploy.predict(
+        *paths, choose.Wanted(**choice), _by_name(own), settings or {}, new_console(quiet)
+    )
+
+
+def export(
+    workdir: PathLike,
+    output: PathLike,
+    *,
+    refit: bool = False,
+    data: PathLike | pd.DataFrame | None = None,
+    own: Own = (),
+    quiet: bool = False,
+    **choice: Any,
+) -> Predictor:
+    """Writes a predictor to a new folder. `choice` is as for `load_predictor`.
+
+    Args:
+        refit: Whether first to train it again on every row.
+        data: The table for that, if it is not where the search found it.
+    """
+    table = os.fspath(data) if isinstance(data, os.PathLike) else data
+    paths, wanted = (user_path(workdir), user_path(output)), choose.Wanted(**choice)
+    return deploy.export(*paths, wanted, _by_name(own), new_console(quiet), refit, table)
+
+
+def _by_name(own: Own) -> dict[str, Any]:
+    return {each.name: each for each in own}
 
 
 def _configure(

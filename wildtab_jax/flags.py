@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from wildtab_jax import __version__
+from wildtab_jax.config.values import identifier
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import user_path
 
 _OVERRIDE = "--config."
 _MAX_SLICES = 10_000
+_CHOICE = "method seed draw selection"
 
 
 class _Command(NamedTuple):
@@ -29,6 +31,10 @@ _COMMANDS = {
     ),
     "status": _Command("shows which launched slices are done, running or failed", "workdir"),
     "report": _Command("shows the results so far", "workdir", "selection metric"),
+    "predict": _Command("adds predictions to a table", "workdir input output", f"config {_CHOICE}"),
+    "export": _Command(
+        "writes a predictor to a small folder", "workdir output", f"config refit input {_CHOICE}"
+    ),
 }
 _EXAMPLES = """
 examples:
@@ -38,6 +44,8 @@ examples:
       --config.data.target=y --config.data.source=site --config.data.time=date
   wildtab launch --config=configs/weather.py --slices=20 --partition=gpu --gpus=1
   wildtab report --workdir=runs/flights --selection=worst_out --metric=rmse
+  wildtab predict --workdir=runs/sales --input=new.csv --output=predicted.csv
+  wildtab export --workdir=runs/sales --output=model --refit
 
 --config.FIELD=VALUE overrides a field of the config; docs/configuration.md lists them.
 """
@@ -62,6 +70,8 @@ def parse_flags(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]
             raise UserError(
                 f"{typed} takes no --{flag.replace('_', '-')}, which belongs to {owners[0]}.{hint}"
             )
+    if overrides and name == "export":
+        raise UserError("wildtab export takes its settings from the workdir, and no overrides.")
     for flag in command.needs.split():
         if flag not in given:
             example = {"config": "configs/flights.py", "slices": "4", "workdir": "runs/flights"}
@@ -81,7 +91,7 @@ def take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         field, equals, value = word.removeprefix(_OVERRIDE).partition("=")
         if not equals:
             has_value = words and not words[0].startswith("--") and words[0] not in _COMMANDS
-            if not has_value and field != "data.time_from_row_order":
+            if not has_value and field not in ("data.time_from_row_order", "recommend"):
                 raise UserError(f"{word} needs a value, as in {word}=VALUE.")
             value = words.pop(0) if has_value else "true"
         overrides[field] = value
@@ -124,6 +134,19 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("report").add_argument
     add("--selection", metavar="RULE", help="default: the config's")
     add("--metric", metavar="NAME", help="mae, rmse, mape or accuracy")
+
+    add = parser.add_argument_group("predict and export (--workdir may be an export)").add_argument
+    add("--input", metavar="FILE", help="the rows to predict for, or to refit on")
+    add(
+        "--output",
+        metavar="PATH",
+        type=user_path,
+        help="a .csv, .tsv or .parquet file, or a folder",
+    )
+    add("--method", metavar="NAME", type=identifier, help="default: recommended, if there is one")
+    add("--seed", metavar="N", type=_whole(0), help="one seed's run; default: all, averaged")
+    add("--draw", metavar="N", type=_whole(0), help="default: the one that --selection picks")
+    add("--refit", action="store_const", const=True, help="first retrains on every row")
     return parser
 
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wildtab_jax.config import Config, load_config
+from wildtab_jax.config import Config, load_config, load_own
 from wildtab_jax.console import new_console
 from wildtab_jax.errors import UserError, run_command
 from wildtab_jax.flags import parse_flags
@@ -19,32 +19,46 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(args: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     if args.command == "report":
-        from wildtab_jax import api
+        from wildtab_jax.report.publish import publish
 
-        api.report(args.workdir, args.selection, args.metric)
-        return
-    if args.command == "status":
+        publish(args.workdir, new_console(), args.selection, args.metric)
+    elif args.command == "status":
         from wildtab_jax.launch.status import show_status
 
         show_status(args.workdir, new_console())
-        return
+    elif args.command in ("predict", "export"):
+        _deploy(args, overrides)
+    else:
+        name, config = load_config(args.config, overrides)
+        _search(args, config, args.workdir or Path("runs", name))
 
-    name, config = load_config(args.config, overrides)
-    workdir = args.workdir or Path("runs", name)
-    from wildtab_jax import workflow
-    from wildtab_jax.devices import cache_compilations
 
-    cache_compilations()
+def _deploy(args: argparse.Namespace, overrides: Mapping[str, str]) -> None:
+    own = load_own(args.config) if args.config else {}
+    from wildtab_jax import deploy, devices
+    from wildtab_jax.predict.choose import Wanted
+
+    devices.cache_compilations()
+    wanted, console = Wanted(args.method, args.seed, args.draw, args.selection), new_console()
+    if args.command == "predict":
+        deploy.predict(args.workdir, args.input, args.output, wanted, own, overrides, console)
+    else:
+        deploy.export(args.workdir, args.output, wanted, own, console, bool(args.refit), args.input)
+
+
+def _search(args: argparse.Namespace, config: Config, workdir: Path) -> None:
+    from wildtab_jax import devices, workflow
+
+    devices.cache_compilations()
     if args.command == "launch":
         _launch(args, config, workdir)
-        return
-    plan = workflow.prepare(config)
-    if args.command == "plan":
-        workflow.preview(plan, new_console())
+    elif args.command == "plan":
+        workflow.preview(workflow.prepare(config), new_console())
     elif args.slice:
-        workflow.train_slice(plan, workdir, new_console(), args.slice, threading.Event())
+        plans = workflow.prepare(config)
+        workflow.train_slice(plans, workdir, new_console(), args.slice, threading.Event())
     else:
-        workflow.complete(plan, workdir, new_console())
+        workflow.complete(workflow.prepare(config), workdir, new_console())
 
 
 def _launch(args: argparse.Namespace, config: Config, workdir: Path) -> None:
@@ -66,8 +80,8 @@ def _launch(args: argparse.Namespace, config: Config, workdir: Path) -> None:
         args.time,
     )
     resources.check(args.slices)
-    plan = workflow.prepare(config)
-    launch(plan, workdir, args.slices, resources, new_console(), wait=not args.no_wait)
+    plans = workflow.prepare(config)
+    launch(plans, workdir, args.slices, resources, new_console(), wait=not args.no_wait)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,18 @@
 """The objectives, baselines and model that a config names, be they ours or the user's own."""
 
 import dataclasses
-import importlib.util
 import itertools
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from wildtab_jax import models, search
-from wildtab_jax.baselines import BASELINES
+from wildtab_jax.baselines import BASELINES, installed
 from wildtab_jax.config import Config
 from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.objectives import OBJECTIVES, Definition
-from wildtab_jax.records import RUN_COLUMNS
+from wildtab_jax.records import RESIDUAL, RUN_COLUMNS
 from wildtab_jax.spaces import Hyperparameter, Space
 from wildtab_jax.trainer import vetting
 from wildtab_jax.trainer.sampling import batch_shape
@@ -42,9 +41,7 @@ class Methods:
 def find_methods(config: Config) -> Methods:
     """It needs no data, and so finds mistakes before any is loaded."""
     for name in config.baselines:
-        module, install = BASELINES[name].module
-        if not importlib.util.find_spec(module):
-            raise UserError(f"The baseline {name} is not installed. Install it with: {install}")
+        installed(name)
     runs = len(config.objectives) * config.search.draws * config.search.seeds
     if runs > _MAX_RUNS:
         raise UserError(
@@ -76,6 +73,8 @@ def find_methods(config: Config) -> Methods:
                 f"hyperparameter for {config.model.name} in search.space:", name, hyperparameters
             )
     spaces = {name: search.edit(declared[name], edits) for name in (*objectives, *config.baselines)}
+    if config.recommend:
+        spaces[RESIDUAL] = {}
     return Methods(objectives, extractor, search.edit(model_space, edits), spaces)
 
 

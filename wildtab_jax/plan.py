@@ -13,8 +13,8 @@ from wildtab_jax.config import Config, Train
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.errors import UserError
 from wildtab_jax.methods import Methods, find_methods, vet
-from wildtab_jax.objectives import Definition
-from wildtab_jax.records import TEST_SPLITS, VALID_SPLITS, Run, RunId
+from wildtab_jax.objectives import OBJECTIVES, Definition
+from wildtab_jax.records import RESIDUAL, VALID_SPLITS, Run, RunId
 from wildtab_jax.trainer.sampling import batch_shape
 from wildtab_jax.trainer.step import Program
 
@@ -76,10 +76,10 @@ class Plan:
     def exact_program(self, run: Run) -> Program:
         """The program at the run's own shape."""
         model = models.build_model(
-            self.config.model, len(self.dataset.classes) or 1, run.hparams, self.methods.extractor
+            self.config.model, len(self.dataset.classes) or 1, run, self.methods.extractor
         )
         objective, batch_size = (
-            self.methods.objectives[run.id.objective],
+            {**OBJECTIVES, **self.methods.objectives}[run.id.objective],
             self.config.train.batch_size,
         )
         return Program(model, objective, self.loss, batch_size, self.config.model.precision)
@@ -103,7 +103,7 @@ class Plan:
         """Roughly the work in a whole run, with its scoring."""
         rows = {name: len(split.rows) for name, split in self.dataset.splits.items()}
         scored = len(self.evaluations) * sum(rows[name] for name in VALID_SPLITS)
-        scored += sum(rows[name] for name in TEST_SPLITS)
+        scored += sum(rows[name] for name in self.dataset.test_splits)
         scoring = 2 * scored * program.model.multiplications(self.inputs)
         return self.steps * self.step_flops(program) + scoring
 
@@ -111,8 +111,8 @@ class Plan:
         values = self.dataset.splits["train"].inputs.size * (len(self.dataset.classes) or 1)
         return BASELINES[run.id.model].cost * values
 
-    def slice(self, index: int, count: int) -> list[Run]:
-        """One of `count` shares of about equal work. It is the same on every machine.
+    def slices(self, count: int) -> list[list[Run]]:
+        """Shares of about equal work. They are the same on every machine.
 
         Runs of one objective and shape stay together, so that few slices compile each program.
         """
@@ -125,12 +125,10 @@ class Plan:
         runs = sorted(self.runs, key=lambda run: (run.id.method, work[run.id], run.id))
         # Whole numbers, since sums of floats differ between versions of Python.
         costs = [math.ceil(work[run.id]) for run in runs]
-        total = sum(costs)
-        return [
-            run
-            for run, cost, end in zip(runs, costs, itertools.accumulate(costs), strict=True)
-            if (2 * end - cost) * count // (2 * total) == index
-        ]
+        total, shares = sum(costs), list[list[Run]]([] for _ in range(count))
+        for run, cost, end in zip(runs, costs, itertools.accumulate(costs), strict=True):
+            shares[(2 * end - cost) * count // (2 * total)].append(run)
+        return shares
 
     def batches(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Batch]:
         """Networks only. Those under way lead, then the longest, so that cores end together."""
@@ -183,12 +181,14 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
 
     runs = []
     for name, space in spaces.items():
-        model, objective = (name, "erm") if name in BASELINES else (config.model.name, name)
+        model, objective = (
+            (name, "erm") if name in (*BASELINES, RESIDUAL) else (config.model.name, name)
+        )
         whole = space if name in BASELINES else {**model_space, **space}
         runs += [
             Run(RunId(model, objective, draw, seed), search.sample(whole, draw, seed, steps))
             for draw in range(draws[name])
-            for seed in range(config.search.seeds)
+            for seed in range(1 if name == RESIDUAL else config.search.seeds)
         ]
     evaluations = evenly_spaced(steps, config.train.evaluations)
     return Plan(

@@ -10,6 +10,9 @@ VALID_SPLITS = ("valid_in", "valid_out")
 TEST_SPLITS = ("test_in", "test_out")
 HELD_OUT_SPLITS = VALID_SPLITS + TEST_SPLITS
 SPLITS = ("train", *HELD_OUT_SPLITS)
+# A backtest also scores the test sources in the training period, and the reverse.
+BACKTEST_SPLITS = ("test_new_sources", "test_later")
+ALL_SPLITS = SPLITS + BACKTEST_SPLITS
 
 # Named here, so that a misspelt one is found before JAX has been imported.
 PAPER_OBJECTIVES = (
@@ -27,6 +30,8 @@ PAPER_OBJECTIVES = (
 OBJECTIVE_NAMES = (*PAPER_OBJECTIVES, "anchor", "c_mixup")
 MODEL_NAMES = ("mlp", "mlp_plr", "mlp_t_lr", "ft_transformer")
 RECOMMENDED = "recommended"
+RESIDUAL = "residual"  # the networks that correct a linear model, which only `recommended` uses
+COVERAGE = 0.9  # of prediction intervals
 BASELINE_NAMES = ("ridge", "xgboost", "catboost")
 RULES = ("average_out", "average_in", "worst_out", "worst_in")
 # Selection goes by each task's first metric.
@@ -51,8 +56,9 @@ class RunId(NamedTuple):
 
     @property
     def method(self) -> str:
-        """What the run competes as: its objective, or for a baseline its model."""
-        return self.model if self.is_baseline else self.objective
+        """What the run competes as: its objective, or for any but the paper's runs its model."""
+        is_papers = self.model not in (*BASELINE_NAMES, RESIDUAL, RECOMMENDED)
+        return self.objective if is_papers else self.model
 
 
 class Run(NamedTuple):
@@ -73,6 +79,8 @@ class Record:
         cells: For each test split, `[rule, domain, period]` errors times their rows, at the
             evaluation that each rule chose.
         evaluations: The step of each evaluation. A baseline's steps are trees.
+        radii: For valid_out, `[evaluation]` absolute errors that `COVERAGE` of its rows are within.
+        fold: In a backtest, the one whose workdir holds the run.
     """
 
     run: Run
@@ -82,6 +90,8 @@ class Record:
     metrics: Mapping[str, np.ndarray]
     cells: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     evaluations: tuple[int, ...] = ()
+    radii: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    fold: int = 0
 
     @property
     def status(self) -> str:

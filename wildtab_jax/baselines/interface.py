@@ -41,11 +41,13 @@ class Baseline(NamedTuple):
     """A model that is fitted by another library.
 
     Attributes:
+        load: From stored weights and the number of classes, to a function like `Fitted.predict`.
         module: What it imports, with the command that installs it.
         cost: Roughly the FLOPs that would take as long, for each value of the inputs and output.
     """
 
     fit: Callable[[Problem, Mapping[str, float]], Fitted]
+    load: Callable[[Arrays, int], Callable[[np.ndarray], np.ndarray]]
     space: Space
     module: tuple[str, str]
     cost: float

@@ -1,11 +1,12 @@
 """Ridge regression, or for classes its logistic counterpart."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from wildtab_jax.baselines.interface import Fitted, Problem, all_classes
+from wildtab_jax.records import Arrays
 
 
 def fit_ridge(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
@@ -30,4 +31,8 @@ def fit_ridge(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
         model = Ridge(alpha).fit(problem.inputs, problem.targets)
         kernel, bias = model.coef_[:, None], np.array([model.intercept_])
     weights = {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
-    return Fitted(lambda x, _: x @ weights["kernel"] + weights["bias"], lambda _: weights)
+    return Fitted(lambda inputs, _: load_ridge(weights, problem.classes)(inputs), lambda _: weights)
+
+
+def load_ridge(weights: Arrays, classes: int) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda inputs: inputs @ weights["kernel"] + weights["bias"]

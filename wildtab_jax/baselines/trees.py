@@ -1,9 +1,11 @@
 """Boosted trees. Each fit takes one thread, so that its result does not hang on the core count."""
 
+import functools
 import tempfile
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,13 +40,22 @@ def fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
         if problem.stopped():
             break
 
-    def predict(inputs: np.ndarray, trees: int) -> np.ndarray:
-        margins = booster.inplace_predict(inputs, iteration_range=(0, trees), predict_type="margin")
-        return margins.reshape(len(inputs), -1)
-
     return Fitted(
-        predict, lambda trees: {"ubj": np.frombuffer(booster[:trees].save_raw("ubj"), np.uint8)}
+        functools.partial(_xgboost_scores, booster),
+        lambda trees: {"ubj": np.frombuffer(booster[:trees].save_raw("ubj"), np.uint8)},
     )
+
+
+def load_xgboost(weights: Arrays, classes: int) -> Callable[[np.ndarray], np.ndarray]:
+    import xgboost
+
+    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(weights["ubj"]))
+    return functools.partial(_xgboost_scores, booster)
+
+
+def _xgboost_scores(booster: Any, inputs: np.ndarray, trees: int = 0) -> np.ndarray:
+    margins = booster.inplace_predict(inputs, iteration_range=(0, trees), predict_type="margin")
+    return margins.reshape(len(inputs), -1)
 
 
 def fit_catboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
@@ -68,12 +79,6 @@ def fit_catboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
     go_on = types.SimpleNamespace(after_iteration=lambda _: not problem.stopped())
     model.fit(np.asarray(problem.inputs), problem.targets, callbacks=[go_on])
 
-    def predict(inputs: np.ndarray, trees: int) -> np.ndarray:
-        scores = model.predict(np.asarray(inputs), "RawFormulaVal", ntree_end=trees, thread_count=1)
-        if problem.classes:
-            return all_classes(scores, model.classes_.astype(int), problem.classes)
-        return scores[:, None]
-
     def weights(trees: int) -> Arrays:
         shorter = model.copy()
         shorter.shrink(trees)
@@ -81,4 +86,16 @@ def fit_catboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
             shorter.save_model(Path(folder, "model"))
             return {"cbm": np.fromfile(Path(folder, "model"), np.uint8)}
 
-    return Fitted(predict, weights)
+    return Fitted(functools.partial(_catboost_scores, model, problem.classes), weights)
+
+
+def load_catboost(weights: Arrays, classes: int) -> Callable[[np.ndarray], np.ndarray]:
+    import catboost
+
+    model = catboost.CatBoost().load_model(blob=weights["cbm"].tobytes())
+    return functools.partial(_catboost_scores, model, classes)
+
+
+def _catboost_scores(model: Any, classes: int, inputs: np.ndarray, trees: int = 0) -> np.ndarray:
+    scores = model.predict(np.asarray(inputs), "RawFormulaVal", ntree_end=trees, thread_count=1)
+    return all_classes(scores, model.classes_.astype(int), classes) if classes else scores[:, None]

@@ -4,10 +4,21 @@ from wildtab_jax.config.files import (
     default_config,
     installed_config,
     load_config,
+    load_own,
     override,
     paper_config,
 )
-from wildtab_jax.config.schema import IN_MEMORY, Config, Data, Model, Search, Train, flatten, freeze
+from wildtab_jax.config.schema import (
+    IN_MEMORY,
+    Config,
+    Data,
+    Model,
+    Search,
+    Train,
+    flatten,
+    freeze,
+    parse_reading,
+)
 
 __all__ = [
     "IN_MEMORY",
@@ -21,6 +32,8 @@ __all__ = [
     "freeze",
     "installed_config",
     "load_config",
+    "load_own",
     "override",
     "paper_config",
+    "parse_reading",
 ]

@@ -1,6 +1,7 @@
 """Settings that need, or exclude, one another. None may be set and then have no effect."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 from wildtab_jax.errors import UserError, unknown
@@ -59,6 +60,7 @@ def check_combinations(config: Any) -> None:
     for name, needed in _NEEDS.items():
         if name in given and not given.intersection(needed):
             raise UserError(f"data.{name} needs {' or '.join(f'data.{each}' for each in needed)}.")
-    for pair in (("time", "time_from_row_order"), *(("split_column", each) for each in _BY_HAND)):
+    by_hand = itertools.product(("split_column", "folds"), _BY_HAND)
+    for pair in (("time", "time_from_row_order"), ("split_column", "folds"), *by_hand):
         if given.issuperset(pair):
             raise UserError("data.{} and data.{} cannot both be set.".format(*pair))

@@ -39,11 +39,15 @@ def paper_config(variant: str | None) -> ConfigDict:
 
 def load_config(reference: str, overrides: Mapping[str, Any]) -> tuple[str, Config]:
     """The name and settings of `FILE` or `FILE:VARIANT`, with overrides under dotted names."""
-    file, colon, variant = reference.rpartition(".py:")
-    path, variants = (_find(f"{file}.py"), [variant]) if colon else (_find(reference), [])
+    path, variants = _locate(reference)
     config = override(_evaluate(path, variants), overrides)
     name = _table_name(config.data.path) if path.stem == "table" and config.data.path else path.stem
     return "_".join([name, *variants]), config
+
+
+def load_own(reference: str) -> dict[str, Any]:
+    """Just the objectives and model that a config file defines."""
+    return take_own(_evaluate(*_locate(reference)).to_dict())[1]
 
 
 def override(base: ConfigDict, overrides: Mapping[str, Any]) -> Config:
@@ -76,6 +80,11 @@ def _table_name(path: str) -> str:
 
 def installed_config(name: str) -> Path:
     return Path(str(resources.files("wildtab_jax.configs")), f"{name}.py")
+
+
+def _locate(reference: str) -> tuple[Path, list[str]]:
+    file, colon, variant = reference.rpartition(".py:")
+    return (_find(f"{file}.py"), [variant]) if colon else (_find(reference), [])
 
 
 def _find(file: str) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wildtab_jax.errors import UserError
-from wildtab_jax.records import BASELINE_NAMES, MODEL_NAMES, OBJECTIVE_NAMES, RECOMMENDED
+from wildtab_jax.records import BASELINE_NAMES, MODEL_NAMES, OBJECTIVE_NAMES, RECOMMENDED, RESIDUAL
 
 
 def take_own(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -22,7 +22,13 @@ def take_own(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any
             )
         if not re.fullmatch(r"[a-z][a-z0-9_]*", given.name):
             raise UserError(f"The name {given.name!r} must be lower-case letters, digits and _.")
-        is_ours = given.name in (*OBJECTIVE_NAMES, *BASELINE_NAMES, *MODEL_NAMES, RECOMMENDED)
+        is_ours = given.name in (
+            *OBJECTIVE_NAMES,
+            *BASELINE_NAMES,
+            *MODEL_NAMES,
+            RECOMMENDED,
+            RESIDUAL,
+        )
         if is_ours or own.setdefault(given.name, given) is not given:
             raise UserError(f"The name {given.name!r} is taken. Give yours another.")
         return given.name

@@ -43,6 +43,7 @@ class Data:
     test_from: str | None = _setting(None, optional(str))
     split_column: str | None = _setting(None, optional(text))
     split_seed: int = _setting(0, whole(0, 2**32 - 1))
+    folds: int = _setting(1, whole(1, 20))
     valid_share: float = _setting(0.05, values.share)
     train_fraction: float = _setting(1.0, values.share)
 
@@ -83,6 +84,7 @@ class Config:
     search: Search = dataclasses.field(default_factory=Search)
     objectives: tuple[str, ...] = _setting(PAPER_OBJECTIVES, values.identifiers)
     baselines: tuple[str, ...] = _setting((), values.identifiers)
+    recommend: bool = _setting(False, values.boolean)
     selection: str = _setting("average_out", one_of(*RULES))
     # The user's own objectives and model, by name. Not a setting, but found among them.
     own: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -103,6 +105,18 @@ def freeze(settings: Mapping[str, Any], own: Mapping[str, Any] | None = None) ->
     config = dataclasses.replace(_freeze(Config, settings, prefix=""), own={**(own or {}), **held})
     check_combinations(config)
     return config
+
+
+def parse_reading(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of `Data` that say how a file is written, from overrides that hold no others."""
+    allowed = ("data.decimal", "data.encoding", "data.sheet")
+    if others := overrides.keys() - set(allowed):
+        raise UserError(
+            f"predict takes only {', '.join(allowed)} from a config; got {min(others)}."
+        )
+    given = {name.removeprefix("data."): value for name, value in overrides.items()}
+    parsed = _freeze(Data, given, prefix="data.")
+    return {name: getattr(parsed, name) for name in given}
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

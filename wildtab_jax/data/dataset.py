@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.data.domains import assign_domains, block_starts
-from wildtab_jax.data.encoding import Encoding, Ignored, moments
+from wildtab_jax.data.encoding import Encoding, Ignored, encode, moments
 from wildtab_jax.data.overview import split_map, target_histograms
-from wildtab_jax.data.split import check_sizes
 from wildtab_jax.data.times import show_time
 from wildtab_jax.errors import UserError
-from wildtab_jax.records import SPLITS, TEST_SPLITS
+from wildtab_jax.records import ALL_SPLITS
 
 _PERIODS = 8
 _MAX_INPUTS = 10_000
@@ -25,7 +24,7 @@ class Rows(NamedTuple):
     """What is known of each row apart from its inputs."""
 
     positions: np.ndarray  # among the data rows of the files
-    splits: np.ndarray  # an index into SPLITS, or UNUSED
+    splits: np.ndarray  # an index into ALL_SPLITS, or UNUSED
     targets: np.ndarray  # in their own units, or class indices with -1 for an unseen class
     sources: pd.Categorical | None
     times: np.ndarray | None
@@ -48,7 +47,7 @@ class Split(NamedTuple):
     rows: np.ndarray  # [row], positions among the data rows of the files
     sources: Sequence[str] = ()
     period: Sequence[str] = ()  # the first and last time
-    # [row], for the test splits: blocks of time, or failing that of row order
+    # [row], for valid_out and the test splits: blocks of time, or failing that of row order
     periods: np.ndarray | None = None
     period_starts: Sequence[str] = ()
 
@@ -69,7 +68,7 @@ class Split(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """The five splits, and what was fitted on the training one.
+    """The splits, and what was fitted on the training one.
 
     Attributes:
         fingerprint: Changes with any value, split or domain that a run could see.
@@ -90,6 +89,16 @@ class Dataset:
     caveat: str = ""
     overview: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
+    def standard_targets(self, split: Split) -> np.ndarray:
+        """As the models see them."""
+        if self.classes:
+            return split.targets.astype(np.int32)
+        return ((split.targets - self.target_mean) / self.target_scale).astype(np.float32)
+
+    @property
+    def test_splits(self) -> list[str]:
+        return [name for name in self.splits if name.startswith("test")]
+
     @property
     def task(self) -> str:
         return "classification" if self.classes else "regression"
@@ -99,11 +108,13 @@ def assemble(
     rows: Rows, make_inputs: Callable[[np.ndarray], Inputs], classes: Sequence[str]
 ) -> Dataset:
     """`make_inputs` takes the positions of the rows to encode, in their final order."""
-    check_sizes(rows.splits)
     domains = assign_domains(rows.splits, rows.sources, rows.times)
-    sorting = {name: np.argsort(domains.by_split[name].codes, kind="stable") for name in SPLITS}
+    sorting = {
+        name: np.argsort(domains.by_split[name].codes, kind="stable") for name in domains.by_split
+    }
     members = {
-        name: np.flatnonzero(rows.splits == i)[sorting[name]] for i, name in enumerate(SPLITS)
+        name: np.flatnonzero(rows.splits == ALL_SPLITS.index(name))[order]
+        for name, order in sorting.items()
     }
     inputs = make_inputs(rows.positions[np.concatenate(list(members.values()))])
 
@@ -113,7 +124,9 @@ def assemble(
         split = Split(
             values, rows.targets[each], domains.by_split[name][sorting[name]], rows.positions[each]
         )
-        splits[name] = split = _place(split, rows, each, with_periods=name in TEST_SPLITS)
+        splits[name] = split = _place(
+            split, rows, each, with_periods=name not in ("train", "valid_in")
+        )
         digest.update(split.targets.tobytes() + split.cells().tobytes())
         start += len(each)
     if not np.ptp(splits["train"].targets):
@@ -121,10 +134,10 @@ def assemble(
             "The target is the same in every training row, so there is nothing to learn."
         )
     mean, scale = (0.0, 1.0) if classes else moments(splits["train"].targets)
-    overview = {
-        "map": split_map(rows.splits, rows.sources, rows.times),
-        "targets": target_histograms(rows.splits, rows.targets, classes),
-    }
+    overview = {}
+    if "test_out" in splits:  # a refit has only the training split
+        overview["map"] = split_map(rows.splits, rows.sources, rows.times)
+        overview["targets"] = target_histograms(rows.splits, rows.targets, classes)
     return Dataset(
         splits,
         inputs.columns,
@@ -156,7 +169,6 @@ def _place(split: Split, rows: Rows, members: np.ndarray, with_periods: bool) ->
 def encode_inputs(
     columns: Sequence[Encoding | Ignored], read: Callable[[str], pd.Series], positions: np.ndarray
 ) -> Inputs:
-    """Works in float64 and stores float32, one column at a time."""
     encodings = [each for each in columns if not isinstance(each, Ignored)]
     width = sum(encoding.width for encoding in encodings)
     if not width:
@@ -171,9 +183,5 @@ def encode_inputs(
             f"{len(positions):,} rows of {width:,} inputs pass the limit of {_MAX_INPUTS:,} inputs "
             f"or {_MAX_ENCODED_CELLS:,} values. List some columns in data.drop."
         )
-    values, start = np.empty((len(positions), width), np.float32), 0
-    for encoding in encodings:
-        column = read(encoding.column).take(positions)
-        values[:, start : start + encoding.width] = encoding.encode(column)
-        start += encoding.width
+    values = encode(encodings, lambda name: read(name).take(positions), len(positions))
     return Inputs(values, columns, hashlib.sha256(values.data).hexdigest())

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.data.times import show_time
-from wildtab_jax.records import SPLITS
+from wildtab_jax.records import ALL_SPLITS
 
 MIN_DOMAIN_ROWS = 30
 _MAX_DOMAINS = 1000
@@ -22,25 +22,25 @@ class Domains(NamedTuple):
 def assign_domains(
     splits: np.ndarray, sources: pd.Categorical | None, times: np.ndarray | None
 ) -> Domains:
-    """`splits` holds each row's index into SPLITS."""
-    rows = {name: splits == index for index, name in enumerate(SPLITS)}
+    """`splits` holds each row's index into ALL_SPLITS. Those without rows are left out."""
+    rows = {name: splits == index for index, name in enumerate(ALL_SPLITS) if index in splits}
     if sources is None:
-        labels = {name: pd.Categorical(["all"]).repeat(rows[name].sum()) for name in SPLITS}
+        labels = {name: pd.Categorical(["all"]).repeat(rows[name].sum()) for name in rows}
     else:
-        labels = {name: sources[rows[name]] for name in SPLITS}
+        labels = {name: sources[rows[name]] for name in rows}
 
     # A tiny training split must still make the two domains that most objectives need.
-    least = dict.fromkeys(SPLITS, MIN_DOMAIN_ROWS)
+    least = dict.fromkeys(rows, MIN_DOMAIN_ROWS)
     least["train"] = min(MIN_DOMAIN_ROWS, len(labels["train"]) // 3)
     notes = []
     if times is not None and len(pool(labels["train"], least["train"]).categories) < 2:
         notes.append("With fewer than two usable training sources, domains are blocks of time.")
-        for name in ("train", "valid_in", "test_in"):
+        for name in rows.keys() & {"train", "valid_in", "test_in"}:
             labels[name] = _time_blocks(times[rows[name]], like=times[rows["train"]])
     if times is not None and sources is None:
-        for name in ("valid_out", "test_out"):
+        for name in rows.keys() & {"valid_out", "test_out"}:
             labels[name] = _time_blocks(times[rows[name]], like=times[rows[name]])
-    return Domains({name: pool(labels[name], least[name]) for name in SPLITS}, notes)
+    return Domains({name: pool(labels[name], least[name]) for name in rows}, notes)
 
 
 def pool(labels: pd.Categorical, least: int = MIN_DOMAIN_ROWS) -> pd.Categorical:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class Number:
     Attributes:
         sentinels: Codes such as -9999 that lie far from the other values, and so mean "missing".
         flags_missing: Whether a second input marks the missing values, which are set to the mean.
+        extremes: The least and greatest value in training.
+        unit: What followed the numbers in the file, if anything did.
     """
 
     column: str
@@ -49,6 +51,8 @@ class Number:
     scale: float
     sentinels: Sequence[float]
     flags_missing: bool
+    extremes: Sequence[float]
+    unit: str = ""
 
     @property
     def width(self) -> int:
@@ -65,6 +69,15 @@ class Number:
         scores[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scores[far])
         return np.column_stack([scores, missing]) if self.flags_missing else scores[:, None]
 
+    def is_unfamiliar(self, values: pd.Series) -> np.ndarray:
+        """Whether each value lies beyond those in training, or is missing where none was."""
+        numbers = to_numbers(values)
+        missing = ~np.isfinite(numbers) | is_among(numbers, self.sentinels)
+        low, high = self.extremes
+        slack = 1e-6 * self.scale  # for a value that has been through single precision
+        beyond = (numbers < low - slack) | (numbers > high + slack)
+        return np.where(missing, not self.flags_missing, beyond)
+
 
 @dataclasses.dataclass(frozen=True)
 class Category:
@@ -80,7 +93,14 @@ class Category:
 
     def encode(self, values: pd.Series) -> np.ndarray:
         table = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
-        return table.astype(np.float32)[pd.Index(self.levels).get_indexer(_levels(values))]
+        return table.astype(np.float32)[self._indices(values)]
+
+    def is_unfamiliar(self, values: pd.Series) -> np.ndarray:
+        return self._indices(values) < 0
+
+    def _indices(self, values: pd.Series) -> np.ndarray:
+        codes, levels = _levels(values)
+        return pd.Index(self.levels).get_indexer(levels)[codes]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +123,17 @@ def from_json(fields: Mapping[str, Any]) -> Encoding | Ignored:
     return _KINDS[fields["kind"]](**{name: fields[name] for name in fields if name != "kind"})
 
 
+def encode(
+    encodings: Sequence[Encoding], read: Callable[[str], pd.Series], rows: int
+) -> np.ndarray:
+    """`[row, input]`. It works in float64 and stores float32, one column at a time."""
+    values, start = np.empty((rows, sum(each.width for each in encodings)), np.float32), 0
+    for each in encodings:
+        values[:, start : start + each.width] = each.encode(read(each.column))
+        start += each.width
+    return values
+
+
 def fit_column(values: pd.Series, categorical: bool = False) -> Encoding | Ignored:
     """Chooses a column's encoding from its training rows."""
     name = str(values.name)
@@ -117,7 +148,8 @@ def fit_column(values: pd.Series, categorical: bool = False) -> Encoding | Ignor
         return Ignored(name, "dates")
     if values.is_unique:
         return Ignored(name, _ID_OR_TEXT)
-    counts = pd.Series(_levels(values)).value_counts().sort_index()
+    codes, levels = _levels(values)
+    counts = pd.Series(levels[codes]).value_counts().sort_index()
     if len(counts) == 1:
         return Ignored(name, "constant in training" if counts.index[0] else "empty in training")
     common = counts[counts >= _MIN_LEVEL_ROWS].nlargest(_MAX_LEVELS).sort_index()
@@ -134,7 +166,8 @@ def fit_number(name: str, numbers: np.ndarray) -> Number | Ignored:
         return Ignored(name, "constant in training")
     sentinels = find_sentinels(finite)
     known = finite[~is_among(finite, sentinels)]
-    return Number(name, *moments(known), sentinels, flags_missing=len(known) < len(numbers))
+    extremes = float(known.min()), float(known.max())
+    return Number(name, *moments(known), sentinels, len(known) < len(numbers), extremes)
 
 
 def find_sentinels(numbers: np.ndarray) -> tuple[float, ...]:
@@ -183,7 +216,7 @@ def _is_id(name: str, numbers: np.ndarray) -> bool:
     return not (numbers % 1).any() and len(np.unique(numbers)) == len(numbers)
 
 
-def _levels(values: pd.Series) -> np.ndarray:
-    """A missing value is a level of its own."""
+def _levels(values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's index into some levels. A missing value is a level of its own."""
     codes, spellings = pd.factorize(values)
-    return np.array([*map(label_key, spellings), ""], object)[codes]
+    return codes, np.array([*map(label_key, spellings), ""], object)

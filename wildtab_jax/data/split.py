@@ -9,10 +9,10 @@ from wildtab_jax.config import Data
 from wildtab_jax.data.labels import as_labels, column_key
 from wildtab_jax.data.times import parse_cut, show_time
 from wildtab_jax.errors import UserError, listing, unknown
-from wildtab_jax.records import SPLITS
+from wildtab_jax.records import ALL_SPLITS, SPLITS
 
 UNUSED = -1
-TRAIN, VALID_IN, VALID_OUT, TEST_IN, TEST_OUT = range(len(SPLITS))
+TRAIN, VALID_IN, VALID_OUT, TEST_IN, TEST_OUT, TEST_NEW_SOURCES, TEST_LATER = range(len(ALL_SPLITS))
 MIN_SPLIT_ROWS = 10
 
 # Sources and time are each cut into three blocks, which become train, valid_out and test_out.
@@ -36,14 +36,19 @@ def generator(settings: Data, purpose: int) -> np.random.RandomState:
     return np.random.RandomState([settings.split_seed, purpose])
 
 
-def time_blocks(times: np.ndarray, settings: Data) -> np.ndarray:
+def time_blocks(times: np.ndarray, settings: Data, fold: int = 0) -> np.ndarray:
     """`[block, row]` membership. Cuts fall between distinct times, so ties stay together."""
     distinct, counts = np.unique(times, return_counts=True)
-    if len(distinct) < 3:
+    if len(distinct) < (periods := settings.folds + 2):
         raise UserError(
-            f"data.time {settings.time!r} has {len(distinct)} distinct values, too few for three "
-            "periods. Use a finer time, or leave it out and split by source alone."
+            f"data.time {settings.time!r} has {len(distinct)} distinct values, too few for "
+            f"{periods} periods. Use a finer time, or leave it out and split by source alone."
         )
+    if settings.folds > 1:
+        # The later half is cut evenly. Each fold moves one period on, and the last ends the table.
+        shares = np.array([periods - 1, *[1] * (periods - 1)])
+        period = np.searchsorted(distinct[_cut(counts, shares)], times, side="right")
+        return np.array([period <= fold, period == fold + 1, period == fold + 2])
 
     def typed(field: str, text: str | None) -> int | None:
         if text is None:
@@ -75,13 +80,18 @@ def time_blocks(times: np.ndarray, settings: Data) -> np.ndarray:
 
 
 def source_blocks(
-    sources: pd.Categorical, periods: np.ndarray, named: Sequence[list[int]], settings: Data
+    sources: pd.Categorical,
+    periods: np.ndarray,
+    named: Sequence[list[int]],
+    settings: Data,
+    tested: np.ndarray,
 ) -> np.ndarray:
     """`[block, source]` membership.
 
     Args:
         periods: `[block, row]`, the rows that each block's period allows.
         named: The sources that the user put in the validation block, and in the test block.
+        tested: `[source]`, in how many earlier folds each was a test source. The fewest go next.
     """
     counts = np.stack([sources[period].value_counts().to_numpy() for period in periods])
     fixed = np.zeros(counts.shape, np.bool_)
@@ -98,10 +108,18 @@ def source_blocks(
         return fixed
 
     random = generator(settings, purpose=0)
-    groups = _shuffle_into([[block] for block in open_blocks], fixed, counts, random)
+
+    def deal(layout: list[list[int]]) -> np.ndarray | None:
+        # A source with too few rows to test on stays untested, and must not block the others.
+        in_turn = _shuffle_into(layout, fixed, counts, random, tested)
+        if in_turn is None and tested.any():
+            return _shuffle_into(layout, fixed, counts, random, 0 * tested)
+        return in_turn
+
+    groups = deal([[block] for block in open_blocks])
     if groups is None and has_time:  # valid_out and test_out will differ in time alone
         fixed[1:] = fixed.any(axis=0)
-        groups = _shuffle_into([[0]] if fixed.any() else [[0], [1, 2]], fixed, counts, random)
+        groups = deal([[0]] if fixed.any() else [[0], [1, 2]])
     if groups is None:
         raise UserError(
             f"The sources in {settings.source!r}, {listing(sources.categories, 5)}, cannot be "
@@ -115,6 +133,18 @@ def source_blocks(
 def from_blocks(blocks: np.ndarray) -> np.ndarray:
     """Each row's index into SPLITS, or UNUSED, from `[block, row]` membership."""
     return np.select(list(blocks), [TRAIN, VALID_OUT, TEST_OUT], UNUSED)
+
+
+def add_backtest(splits: np.ndarray, periods: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Adds the two splits that are shifted in one way only, from `[block, row]` memberships."""
+    splits = splits.copy()
+    for index, rows in (
+        (TEST_NEW_SOURCES, groups[2] & periods[0]),
+        (TEST_LATER, groups[0] & periods[2]),
+    ):
+        if rows.sum() >= MIN_SPLIT_ROWS:
+            splits[rows] = index
+    return splits
 
 
 def from_column(values: pd.Series) -> np.ndarray:
@@ -173,7 +203,11 @@ def _cut(sizes: np.ndarray, shares: np.ndarray) -> list[int]:
 
 
 def _shuffle_into(
-    layout: list[list[int]], fixed: np.ndarray, counts: np.ndarray, random: np.random.RandomState
+    layout: list[list[int]],
+    fixed: np.ndarray,
+    counts: np.ndarray,
+    random: np.random.RandomState,
+    tested: np.ndarray,
 ) -> np.ndarray | None:
     """Deals the free sources into groups, each serving the blocks listed for it in `layout`."""
     free = np.flatnonzero(~fixed.any(axis=0))
@@ -183,6 +217,7 @@ def _shuffle_into(
     candidates = []
     for _ in range(_SHUFFLES):
         order, groups = random.permutation(free), fixed.copy()
+        order = order[np.argsort(-tested[order], kind="stable")]
         parts = np.split(order, _cut(counts.sum(axis=0)[order], shares))
         for blocks, members in zip(layout, parts, strict=True):
             groups[np.array(blocks)[:, None], members] = True

@@ -14,6 +14,7 @@ from wildtab_jax.data.encoding import (
     Category,
     Encoding,
     Ignored,
+    Number,
     fit_column,
 )
 from wildtab_jax.data.labels import column_key, label_key
@@ -23,17 +24,25 @@ from wildtab_jax.data.sources import bin_edges, bin_sources, find_sources
 from wildtab_jax.errors import UserError
 
 
-def from_table(table: pd.DataFrame, settings: Data) -> Dataset:
-    """`table` holds numbers, dates and text, with one row for each data row of the files."""
+def from_table(table: pd.DataFrame, settings: Data, fold: int | None = 0) -> Dataset:
+    """`table` holds numbers, dates and text, with one row for each data row of the files.
+
+    With no `fold`, every row trains.
+    """
     settings = spell_as_in(table, settings)
     table = table.reset_index(drop=True)
     known, notes = read_roles(table, settings)
     try:
-        splits, sources, split_notes = _assign(known, table, settings)
+        splits, sources, split_notes = _assign(known, table, settings, fold or 0)
         splits = split.thin_training(split.hold_out_in_domain(splits, settings), settings)
         split.check_sizes(splits)
     except UserError as error:  # the dropped rows may be the cause
-        raise UserError("\n".join([*notes, str(error)])) from None
+        where = [f"In fold {fold} of data.folds={settings.folds}:"] if settings.folds > 1 else []
+        raise UserError("\n".join([*notes, *where, str(error)])) from None
+    if fold is None:
+        splits = np.where(
+            (splits == split.UNUSED) & bool(settings.split_column), splits, split.TRAIN
+        )
     if settings.task == "classification":
         targets, classes, target_notes = index_classes(known["target"], splits)
     else:
@@ -53,42 +62,52 @@ def from_table(table: pd.DataFrame, settings: Data) -> Dataset:
 
 
 def _assign(
-    known: pd.DataFrame, table: pd.DataFrame, settings: Data
+    known: pd.DataFrame, table: pd.DataFrame, settings: Data, fold: int
 ) -> tuple[np.ndarray, pd.Categorical | None, list[str]]:
     """Each row's block and source, and notes on them."""
-    blocks = np.ones((3, len(known)), np.bool_)
+    periods = [np.ones((3, len(known)), np.bool_)] * (fold + 1)  # of each fold up to this one
     if settings.split_column:
         splits = split.from_column(table[settings.split_column].take(known.index))
-        blocks[0] = splits == split.TRAIN
-    elif "time" in known:
-        blocks = split.time_blocks(known["time"].to_numpy(), settings)
+        return splits, _sources(known, settings, early=splits == split.TRAIN)[0], []
+    if "time" in known:
+        times = known["time"].to_numpy()
+        periods = [split.time_blocks(times, settings, each) for each in range(fold + 1)]
+    sources, edges = _sources(known, settings, early=periods[0][0])
+    if sources is None:
+        return split.from_blocks(periods[fold]), None, []
 
-    sources, edges = None, None
+    named = [
+        find_sources(f"data.{field}", getattr(settings, field), sources, edges)
+        for field in ("valid_sources", "test_sources")
+    ]
+    tested = np.zeros(len(sources.categories), int)
+    for each in periods:
+        groups = split.source_blocks(sources, each, named, settings, tested)
+        tested += groups[2]
+    splits = split.from_blocks(periods[fold] & groups[:, sources.codes])
+    if settings.folds > 1 and "time" in known:
+        splits = split.add_backtest(splits, periods[fold], groups[:, sources.codes])
+    shared = "valid_out and test_out share sources, and so differ in time alone."
+    return splits, sources, [shared] if (groups[1] & groups[2]).any() else []
+
+
+def _sources(
+    known: pd.DataFrame, settings: Data, early: np.ndarray
+) -> tuple[pd.Categorical | None, np.ndarray | None]:
+    """Each row's source, and the edges if sources are bins."""
     if settings.source_bins:
         values = known["source"].to_numpy()
-        edges = bin_edges(settings.source_bins, values[blocks[0]] if blocks[0].any() else values)
-        sources = bin_sources(values, edges)
-    elif settings.source:
-        sources = known["source"].array.remove_unused_categories()
-        if len(sources.categories) > len(sources) / 2:
-            raise UserError(
-                f"data.source {settings.source!r} has {len(sources.categories):,} values in "
-                f"{len(sources):,} rows. If it is a measurement, set data.source_bins, say to 5."
-            )
-    if settings.split_column:
-        return splits, sources, []
-
-    notes = []
-    if sources is not None:
-        named = [
-            find_sources(f"data.{field}", getattr(settings, field), sources, edges)
-            for field in ("valid_sources", "test_sources")
-        ]
-        groups = split.source_blocks(sources, blocks, named, settings)
-        blocks = blocks & groups[:, sources.codes]
-        if (groups[1] & groups[2]).any():
-            notes.append("valid_out and test_out share sources, and so differ in time alone.")
-    return split.from_blocks(blocks), sources, notes
+        edges = bin_edges(settings.source_bins, values[early] if early.any() else values)
+        return bin_sources(values, edges), edges
+    if not settings.source:
+        return None, None
+    sources = known["source"].array.remove_unused_categories()
+    if len(sources.categories) > len(sources) / 2:
+        raise UserError(
+            f"data.source {settings.source!r} has {len(sources.categories):,} values in "
+            f"{len(sources):,} rows. If it is a measurement, set data.source_bins, say to 5."
+        )
+    return sources, None
 
 
 def _fit_inputs(table: pd.DataFrame, rows: Rows, settings: Data) -> list[Encoding | Ignored]:
@@ -110,6 +129,10 @@ def _fit_inputs(table: pd.DataFrame, rows: Rows, settings: Data) -> list[Encodin
             and _names_the_source(values, rows.sources[training])
         ):
             each = Ignored(name, "another name for the source")
+        if isinstance(each, Number):
+            each = dataclasses.replace(
+                each, unit=table.attrs.get("units", {}).get(column_key(name), "")
+            )
         fitted.append(each)
     return fitted
 

@@ -3,7 +3,7 @@
 These files are pickles, for this launch alone. They are removed once the search is complete.
 """
 
-import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import cloudpickle
@@ -15,17 +15,19 @@ from wildtab_jax.plan import Plan
 _FOLDER = "prepared"
 
 
-def write_plan(folder: Path, plan: Plan) -> None:
+def write_plans(folder: Path, plans: Sequence[Plan]) -> None:
     with atomic(folder / _FOLDER) as scratch:
         scratch.mkdir(mode=0o700)
-        joblib.dump(plan.dataset, scratch / "data")
+        joblib.dump([plan.dataset for plan in plans], scratch / "data")
         # Only cloudpickle can carry functions that a config file defines.
-        (scratch / "plan").write_bytes(cloudpickle.dumps(vars(plan) | {"dataset": None}))
+        rest = [vars(plan) | {"dataset": None} for plan in plans]
+        (scratch / "plans").write_bytes(cloudpickle.dumps(rest))
 
 
-def read_plan(folder: Path) -> Plan:
-    plan = Plan(**cloudpickle.loads((folder / _FOLDER / "plan").read_bytes()))
-    return dataclasses.replace(plan, dataset=joblib.load(folder / _FOLDER / "data", "r"))
+def read_plans(folder: Path) -> list[Plan]:
+    rest = cloudpickle.loads((folder / _FOLDER / "plans").read_bytes())
+    datasets = joblib.load(folder / _FOLDER / "data", mmap_mode="r")
+    return [Plan(**fields | {"dataset": each}) for fields, each in zip(rest, datasets, strict=True)]
 
 
 def discard(folder: Path) -> None:

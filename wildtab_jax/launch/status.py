@@ -17,6 +17,7 @@ from wildtab_jax.console import plain_table
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic
 from wildtab_jax.store.checkpoints import Checkpoints
+from wildtab_jax.store.study import stored_folds
 
 FOLDER, JOB_NAME = "launch", "wildtab"
 _FILE = "jobs.json"
@@ -28,7 +29,7 @@ class Job(NamedTuple):
     scheduler: str  # "slurm" or "local"
     id: str
     log: str
-    runs: Sequence[Sequence]
+    runs: Sequence[Sequence]  # each is a fold, and then the fields of a RunId
 
 
 class Status(NamedTuple):
@@ -51,11 +52,16 @@ def read_jobs(workdir: Path) -> list[Job]:
     return [Job(**each) for each in json.loads(path.read_text())] if path.exists() else []
 
 
-def look_up(jobs: Sequence[Job], checkpoints: Checkpoints) -> list[Status]:
+def look_up(jobs: Sequence[Job], folds: Sequence[Checkpoints]) -> list[Status]:
     # In this order, since a job saves before it ends.
     queue = _slurm_queue() if any(job.scheduler == "slurm" for job in jobs) else {}
     alive = [queue.get(job.id) if job.scheduler == "slurm" else _local_state(job) for job in jobs]
-    finished = {run for run, record in checkpoints.records().items() if record.finished}
+    finished = {
+        (fold, *run)
+        for fold, each in enumerate(folds)
+        for run, record in each.records().items()
+        if record.finished
+    }
     return [
         Status(job, sum(tuple(run) in finished for run in job.runs), state)
         for job, state in zip(jobs, alive, strict=True)
@@ -76,7 +82,7 @@ def print_status(console: Console, statuses: Sequence[Status]) -> None:
 def show_status(workdir: Path, console: Console) -> None:
     if not (jobs := read_jobs(workdir)):
         raise UserError(f"Nothing has been launched in {workdir}. wildtab report shows its runs.")
-    print_status(console, look_up(jobs, Checkpoints(workdir)))
+    print_status(console, look_up(jobs, list(map(Checkpoints, stored_folds(workdir)))))
 
 
 def _slurm_queue() -> dict[str, str]:

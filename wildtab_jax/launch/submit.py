@@ -57,7 +57,12 @@ class Resources:
 
 
 def launch(
-    plan: Plan, workdir: Path, slices: int, resources: Resources, console: Console, wait: bool
+    plans: Sequence[Plan],
+    workdir: Path,
+    slices: int,
+    resources: Resources,
+    console: Console,
+    wait: bool,
 ) -> None:
     """Submits the slices that are neither done nor alive. With `wait`, follows them and reports."""
     workdir = workdir.resolve()
@@ -65,15 +70,15 @@ def launch(
         raise UserError(
             f"Jobs cannot log under {workdir}: it has % or \\. Choose another --workdir."
         )
-    if slices > len(plan.runs):
-        raise UserError(f"--slices must be at most the number of runs, {len(plan.runs):,}.")
-    sweep = Sweep(plan, workdir)
+    if slices > len(plans[0].runs):
+        raise UserError(f"--slices must be at most the number of runs, {len(plans[0].runs):,}.")
+    sweeps = workflow.open_sweeps(plans, workdir)
     (workdir / status.FOLDER).mkdir(exist_ok=True)
     with FileLock(workdir / status.FOLDER / ".lock"):
-        jobs = _submit_missing(sweep, slices, resources)
+        jobs = _submit_missing(sweeps, workdir, slices, resources)
     shown = None
     while True:
-        statuses = status.look_up(jobs, sweep.checkpoints)
+        statuses = status.look_up(jobs, [sweep.checkpoints for sweep in sweeps])
         if shown != (shown := [each.state for each in statuses]):
             status.print_status(console, statuses)
             console.print()
@@ -90,32 +95,38 @@ def launch(
         )
     for folder in (workdir / status.FOLDER).glob("*/"):
         handover.discard(folder)
-    workflow.complete(plan, workdir, console)
+    workflow.complete(plans, workdir, console)
 
 
-def _submit_missing(sweep: Sweep, slices: int, resources: Resources) -> list[Job]:
-    shares = [sweep.plan.slice(index, slices) for index in range(slices)]
-    jobs = [Job("none", "-", "-", [list(run.id) for run in share]) for share in shares]
-    earlier = status.look_up(status.read_jobs(sweep.workdir), sweep.checkpoints)
+def _submit_missing(
+    sweeps: Sequence[Sweep], workdir: Path, slices: int, resources: Resources
+) -> list[Job]:
+    plans, folds = [each.plan for each in sweeps], [each.checkpoints for each in sweeps]
+    shares = [plan.slices(slices) for plan in plans]
+    jobs = [
+        Job("none", "-", "-", [[fold, *run.id] for fold, own in enumerate(share) for run in own])
+        for share in zip(*shares, strict=True)
+    ]
+    earlier = status.look_up(status.read_jobs(workdir), folds)
     if [each.job.runs for each in earlier] == [job.runs for job in jobs]:
         jobs = [each.job for each in earlier]
     elif alive := [each.job.id for each in earlier if each.queue]:
         raise UserError(
-            f"Jobs with other slices are at work in {sweep.workdir}: {listing(alive, 5)}.\n"
+            f"Jobs with other slices are at work in {workdir}: {listing(alive, 5)}.\n"
             "Wait for them, or cancel them. Their work is kept."
         )
-    statuses = status.look_up(jobs, sweep.checkpoints)
-    _discard_unused(sweep.workdir, earlier)
+    statuses = status.look_up(jobs, folds)
+    _discard_unused(workdir, earlier)
     if wanted := [index for index, each in enumerate(statuses) if each.state == "failed"]:
-        folder = sweep.workdir / status.FOLDER / f"{time.strftime('%Y%m%d')}-{uuid.uuid4().hex[:6]}"
+        folder = workdir / status.FOLDER / f"{time.strftime('%Y%m%d')}-{uuid.uuid4().hex[:6]}"
         folder.mkdir()
-        handover.write_plan(folder, sweep.plan)
-        tasks = [SliceTask(sweep.workdir, folder, (each, slices), sys.path) for each in wanted]
+        handover.write_plans(folder, plans)
+        tasks = [SliceTask(workdir, folder, (each, slices), sys.path) for each in wanted]
         submit = _to_slurm if resources.scheduler == "slurm" else _to_this_machine
         for index, job in zip(wanted, submit(tasks, folder, resources), strict=True):
             log = str(job.paths.stdout)
             jobs[index] = Job(resources.scheduler, job.job_id, log, jobs[index].runs)
-    status.write_jobs(sweep.workdir, jobs)
+    status.write_jobs(workdir, jobs)
     return jobs
 
 

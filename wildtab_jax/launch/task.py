@@ -51,7 +51,7 @@ class SliceTask(Checkpointable):
         from wildtab_jax import workflow
         from wildtab_jax.console import new_console
         from wildtab_jax.devices import cache_compilations
-        from wildtab_jax.launch.handover import read_plan
+        from wildtab_jax.launch.handover import read_plans
 
         cache_compilations()
-        workflow.train_slice(read_plan(self.folder), self.workdir, new_console(), self.part, stop)
+        workflow.train_slice(read_plans(self.folder), self.workdir, new_console(), self.part, stop)

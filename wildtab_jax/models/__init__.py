@@ -1,6 +1,6 @@
 """The four models, with the search spaces of the paper's Appendix B.2."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from wildtab_jax import config
 from wildtab_jax.errors import UserError
@@ -9,8 +9,9 @@ from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constan
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.models.interface import Model
 from wildtab_jax.models.mlp import MLP
+from wildtab_jax.models.residual import Residual
 from wildtab_jax.models.transformer import FTTransformer
-from wildtab_jax.records import Arrays
+from wildtab_jax.records import RESIDUAL, Arrays, Run
 from wildtab_jax.spaces import Hyperparameter, Space, log_uniform, whole
 
 _MLP_WIDTH = 64
@@ -63,12 +64,16 @@ def model_width(settings: config.Model) -> int:
 
 
 def build_model(
-    settings: config.Model,
-    outputs: int,
-    hparams: Mapping[str, float],
-    extractor: Extractor | None = None,
+    settings: config.Model, outputs: int, run: Run, extractor: Extractor | None = None
 ) -> Model:
     """A run's model at its own shape. T-LR has room for as many bins as its trees may make."""
+    network = _network(settings, outputs, run.hparams, extractor)
+    return Residual(network.width, outputs, network) if run.id.model == RESIDUAL else network
+
+
+def _network(
+    settings: config.Model, outputs: int, hparams: Mapping[str, float], extractor: Extractor | None
+) -> Model:
     width = model_width(settings)
     if extractor:
         return extractor.build(width, outputs, hparams)
@@ -82,14 +87,32 @@ def build_model(
     return MLP(width, outputs, int(hparams["layers"]), embedding)
 
 
-def fit_model(model: Model, hparams: Mapping[str, float], bins: BinFitter) -> tuple[Model, Arrays]:
-    """The model at its true shape, and the constants that it takes from the training rows."""
-    if not (isinstance(model, MLP) and isinstance(model.embedding, PiecewiseLinear)):
-        return model, {}
+def fit_constants(
+    model: Model, hparams: Mapping[str, float], bins: BinFitter, linear: Callable[[], Arrays]
+) -> Arrays:
+    """What the model takes from the training rows, and does not train."""
+    if isinstance(model, Residual):
+        inner = fit_constants(model.network, hparams, bins, linear)
+        named = {name.replace("/", "/network/", 1): array for name, array in inner.items()}
+        return named | {f"constants/{name}": array for name, array in linear().items()}
+    if not _has_bins(model):
+        return {}
     edges = bins.edges(int(hparams["max_leaves"]), int(hparams["min_leaf"]), hparams["min_gain"])
-    constants = bin_constants(edges)
-    fitted = PiecewiseLinear(constants["start"].shape[1], model.embedding.size)
-    named = {
-        f"constants/embedding/{name}": array.astype("float32") for name, array in constants.items()
+    return {
+        f"constants/embedding/{name}": array.astype("float32")
+        for name, array in bin_constants(edges).items()
     }
-    return model.clone(embedding=fitted), named
+
+
+def at_true_shape(model: Model, arrays: Arrays) -> Model:
+    """The model with just the bins that its constants, among `arrays`, have."""
+    if isinstance(model, Residual):
+        return model.clone(network=at_true_shape(model.network, arrays))
+    if not _has_bins(model):
+        return model
+    (start,) = (array for name, array in arrays.items() if name.endswith("embedding/start"))
+    return model.clone(embedding=PiecewiseLinear(start.shape[1], model.embedding.size))
+
+
+def _has_bins(model: Model) -> bool:
+    return isinstance(model, MLP) and isinstance(model.embedding, PiecewiseLinear)

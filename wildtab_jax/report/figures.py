@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from wildtab_jax.records import BASELINE_NAMES, RECOMMENDED
 from wildtab_jax.report import findings
 from wildtab_jax.report.canvas import (
     BLUE,
@@ -26,11 +27,12 @@ from wildtab_jax.report.findings import Curve
 from wildtab_jax.report.numbers import error_name, metric_name
 from wildtab_jax.report.results import Results
 
+_MOST_DATES = 16
 _VERDICT_COLOURS = {findings.BETTER: GREEN, findings.WORSE: RED, findings.UNCLEAR: "#444b55"}
 
 
 def in_and_out(results: Results, rule: str, metric: str) -> Figure:
-    methods = list(results.contenders)
+    methods = results.methods
     axes = labelled_rows(methods)
     for split, colour, offset in (("test_in", BLUE, -0.12), ("test_out", RED, 0.12)):
         means, errors = np.transpose([results.score(each, rule, split, metric) for each in methods])
@@ -82,7 +84,7 @@ def by_source(results: Results, rule: str) -> Figure:
         for method, cells in _mean_cells(results, rule, "test_out").items()
     }
     order = np.argsort(-next(iter(errors.values())))
-    names = [short(results.study.data["splits"]["test_out"]["domains"][index]) for index in order]
+    names = [short(name) for name in np.array(results.grid("test_out").domains, object)[order]]
     axes = labelled_rows(names) if len(names) <= NAMED_SOURCES else plot_area(4)
     if len(names) > NAMED_SOURCES:
         axes.set(yticks=[], ylim=(len(names), -1), ylabel=f"{len(names):,} domains, hardest first")
@@ -98,18 +100,19 @@ def by_source(results: Results, rule: str) -> Figure:
 def over_time(results: Results, rule: str) -> Figure:
     axes, start, everything = plot_area(3.2), 0, {}
     labels: dict[Any, str] = {}
-    for split in ("test_in", "test_out"):
-        starts = results.study.data["splits"][split]["period_starts"]
-        rows = results.cell_rows(split).sum(axis=0)[: len(starts)]
+    # The in-domain periods of a backtest's folds overlap.
+    for split in ("test_out",) if results.earlier else ("test_in", "test_out"):
+        starts, rows = results.grid(split).period_starts, results.cell_rows(split).sum(axis=0)
         positions = start + np.arange(len(starts))
         for method, cells in _mean_cells(results, rule, split).items():
-            everything[f"{method} {split}"] = errors = cells.sum(axis=0)[: len(starts)] / rows
+            everything[f"{method} {split}"] = errors = cells.sum(axis=0) / rows
             axes.plot(positions, errors, ".-", **_look(method, results))
         axes.text(positions.mean(), 0.02, split, ha="center", transform=axes.get_xaxis_transform())
         labels |= {
             position: first.split()[0] for position, first in zip(positions, starts, strict=True)
         }
         start += len(starts) + 1
+    labels = dict(list(labels.items())[:: math.ceil(len(labels) / _MOST_DATES)])
     axes.set_xticks(
         list(labels), labels.values(), rotation=60, ha="right", rotation_mode="anchor", fontsize=8
     )
@@ -164,7 +167,15 @@ def search_curves(curves: Mapping[str, Curve], task: str) -> Figure:
 
 
 def learning_curves(results: Results, rule: str) -> Figure:
-    chosen = {method: each for method, each in results.choices[rule].items() if each}
+    latest = {
+        method: [
+            each
+            for each in results.choices[rule][method]
+            if each.record.fold == len(results.earlier)
+        ]
+        for method in results.contenders
+    }
+    chosen = {method: each for method, each in latest.items() if each}
     error = error_name(results.study.data["task"])
     figure, panels = small_panels(list(chosen), "step, or tree", f"validation {error}")
     for choices, axes in zip(chosen.values(), panels, strict=True):
@@ -188,13 +199,15 @@ def learning_curves(results: Results, rule: str) -> Figure:
 def _look(method: str, results: Results) -> dict[str, Any]:
     if method == "erm":
         return {"color": RED, "label": "erm", "zorder": 3}
-    if results.contenders[method][0].run.id.is_baseline:
+    if method == RECOMMENDED:
+        return {"color": GREEN, "label": method, "zorder": 4}
+    if method in BASELINE_NAMES:
         return {"color": BLUE, "label": "baselines", "alpha": 0.6, "linewidth": 1}
-    return {"color": GREY, "label": "other objectives", "alpha": 0.5, "linewidth": 1}
+    return {"color": GREY, "label": "others", "alpha": 0.5, "linewidth": 1}
 
 
 def _mean_cells(results: Results, rule: str, split: str) -> dict[str, np.ndarray]:
-    by_method = {method: results.cells(method, rule, split) for method in results.contenders}
+    by_method = {method: results.cells(method, rule, split) for method in results.methods}
     return {
         method: np.mean(list(seeds.values()), axis=0)
         for method, seeds in by_method.items()

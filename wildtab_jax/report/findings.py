@@ -1,11 +1,12 @@
 """What the results say: the verdict against ERM, and how far validation could be trusted."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.records import BASELINE_NAMES
+from wildtab_jax.records import BASELINE_NAMES, RECOMMENDED
 from wildtab_jax.report.results import Results
 from wildtab_jax.report.statistics import (
     MIN_GROUPS,
@@ -41,23 +42,25 @@ class Curve(NamedTuple):
 
 
 def out_of_domain_rows(results: Results) -> np.ndarray:
-    """test_out's `[source, period]` rows. Domains that are only blocks of time are one source."""
-    return _by_source(results, results.cell_rows("test_out"))
+    """test_out's `[source, period]` rows, in the groups that the verdict takes for samples."""
+    return _as_samples(results, results.cell_rows("test_out"))
 
 
 def compare_with_erm(results: Results, rule: str) -> dict[str, Comparison]:
-    """The objectives are one family of comparisons, and the baselines another."""
+    """The objectives, the baselines and `recommended` are three families of comparisons."""
     if "erm" not in results.contenders:
         return {}
     erm, rows = results.cells("erm", rule, "test_out"), out_of_domain_rows(results)
-    rivals = [method for method in results.contenders if method != "erm"]
+    rivals = [method for method in results.methods if method != "erm"]
+    families = Counter(map(_family, rivals))
     comparisons = {}
     for method in rivals:
         cells = results.cells(method, rule, "test_out")
-        paired = [_by_source(results, cells[seed] - erm[seed]) for seed in cells if seed in erm]
+        if method == RECOMMENDED and cells:  # the one predictor meets each of ERM's seeds
+            cells = dict.fromkeys(erm, cells[0])
+        paired = [_as_samples(results, cells[seed] - erm[seed]) for seed in cells if seed in erm]
         if paired and np.isfinite(paired).all():
-            family = sum((each in BASELINE_NAMES) == (method in BASELINE_NAMES) for each in rivals)
-            interval = paired_interval(np.array(paired), rows, family)
+            interval = paired_interval(np.array(paired), rows, families[_family(method)])
             fair = not results.missing.keys() & {"erm", method}
             wins = sum(each.sum() < 0 for each in paired)
             comparisons[method] = Comparison(interval, len(paired), wins, fair)
@@ -107,12 +110,14 @@ def validation_against_test(results: Results, rule: str) -> pd.DataFrame:
     """Each run's validation score and test_out error, and whether its seed chose it."""
     rows = []
     for method, records in results.contenders.items():
-        chosen = {choice.record.run.id for choice in results.choices[rule][method]}
+        # Folds differ in how hard they are, so only the latest one's runs are set side by side.
+        records = [each for each in records if each.fold == len(results.earlier)]
+        chosen = {id(choice.record) for choice in results.choices[rule][method]}
         for record in records:
             if choice := best_checkpoint(record, rule):
                 test = results.value(choice, "test_out", results.metrics[0])
                 test = 100 - test if results.metrics[0] == "accuracy" else test
-                rows.append((method, choice.score, test, record.run.id in chosen))
+                rows.append((method, choice.score, test, id(record) in chosen))
     table = pd.DataFrame(rows, columns=["method", "validation", "test", "chosen"])
     return table.astype({"validation": float, "test": float, "chosen": bool})
 
@@ -143,6 +148,14 @@ def search_curves(
     return curves
 
 
-def _by_source(results: Results, cells: np.ndarray) -> np.ndarray:
+def _family(method: str) -> tuple[bool, bool]:
+    return method in BASELINE_NAMES, method == RECOMMENDED
+
+
+def _as_samples(results: Results, cells: np.ndarray) -> np.ndarray:
+    """Domains that are only blocks of time are one source, and enough folds are the periods."""
+    if len(results.studies) >= MIN_GROUPS:
+        folds = results.grid("test_out").period_folds
+        cells = cells @ (folds[:, None] == np.unique(folds))
     has_sources = results.study.data["splits"]["test_out"]["sources"]
     return cells if has_sources else cells.sum(axis=0, keepdims=True)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from wildtab_jax.config import flatten
 from wildtab_jax.files import atomic
-from wildtab_jax.report import canvas, data_figures, figures, findings, numbers, tables
+from wildtab_jax.report import canvas, data_figures, deployment, figures, findings, numbers, tables
 from wildtab_jax.report.results import Results
 from wildtab_jax.report.statistics import LEVEL, MIN_GROUPS
 
@@ -23,10 +23,7 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     study, runs = results.study, findings.validation_against_test(results, rule)
-    sources, periods = (
-        findings.out_of_domain_rows(results).shape[0],
-        len(study.data["splits"]["test_out"]["period_starts"]),
-    )
+    sources, periods = findings.out_of_domain_rows(results).shape
     diverged = [record.run for record in results.records if record.status == "diverged"]
     page = environment.get_template("report.html").render(
         title=workdir.resolve().name,
@@ -35,6 +32,7 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         rule=rule,
         metric=numbers.metric_name(metric),
         answer=findings.answer(results, rule) + _gap_sentence(results, rule, metric),
+        recommended=deployment.sentences(results),
         notes=tables.notes(results, rule),
         unfinished=tables.unfinished(results),
         level=f"{LEVEL:.0%}",
@@ -44,13 +42,20 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
             "main": tables.main_table(results, rule, metric),
             "verdict": tables.verdict_table(results, rule),
             "rules": tables.rules_table(results, metric),
+            "splits": tables.splits_table(results),
+            "shifts": tables.shift_table(results, rule, metric),
+            "folds": tables.fold_table(results, rule, metric),
+            "coverage": deployment.coverage_table(results),
             "choices": tables.choices_table(results, rule),
         },
         correlations={
             "all": numbers.number(findings.rank_correlation(runs), 2),
             "chosen": numbers.number(findings.rank_correlation(runs[runs["chosen"]]), 2),
         },
-        diverged=diverged[:_LISTED_DIVERGED],
+        diverged=[
+            (run.id.method, run.id.draw, run.id.seed, f"{run.hparams.get('lr', math.nan):.3g}")
+            for run in diverged[:_LISTED_DIVERGED]
+        ],
         diverged_count=len(diverged),
         config={
             name: json.dumps(value, ensure_ascii=False)
@@ -90,7 +95,8 @@ def draw_figures(results: Results, rule: str, metric: str) -> dict[str, Figure]:
         }
         if findings.compare_with_erm(results, rule):
             drawn["verdict"] = figures.verdict(results, rule)
-        if curves := findings.search_curves(results, rule):
+        curves = findings.search_curves(results, rule)
+        if curves and any(results.by_seed(method, rule) for method in results.methods):
             drawn |= {
                 "in_and_out": figures.in_and_out(results, rule, metric),
                 "by_source": figures.by_source(results, rule),

@@ -1,5 +1,7 @@
 """What `wildtab plan` shows: how the table was understood, and what would be trained."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 
 from wildtab_jax.console import plain_table
@@ -8,29 +10,32 @@ from wildtab_jax.data.encoding import Category, Encoding, Ignored
 from wildtab_jax.errors import listing
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan
+from wildtab_jax.records import RESIDUAL
 
 
-def print_plan(console: Console, plan: Plan) -> None:
-    dataset, config = plan.dataset, plan.config
-    _print_columns(console, dataset)
+def print_plans(console: Console, plans: Sequence[Plan]) -> None:
+    """The columns and runs are shown for the latest fold."""
+    plan, config = plans[-1], plans[-1].config
+    _print_columns(console, plan.dataset)
+    for fold, each in enumerate(plans):
+        heading = f"fold {fold}" if len(plans) > 1 else "split"
+        columns = [heading, "rows", "domains", "sources", "from", "to"]
+        table = plain_table(columns, numeric=("rows", "domains"))
+        for name, split in each.dataset.splits.items():
+            sizes = f"{len(split.rows):,}", f"{len(split.domains.categories):,}"
+            table.add_row(name, *sizes, listing(split.sources, 3), *split.period)
+        console.print(table, "", sep="\n")
 
-    table = plain_table(
-        ["split", "rows", "domains", "sources", "from", "to"], numeric=("rows", "domains")
-    )
-    for name, split in dataset.splits.items():
-        sizes = f"{len(split.rows):,}", f"{len(split.domains.categories):,}"
-        table.add_row(name, *sizes, listing(split.sources, 3), *split.period)
-    console.print(table, "", sep="\n")
-
-    for note in plan.notes:
+    for note in dict.fromkeys(note for each in plans for note in each.notes):
         console.print(note)
-    by_draws = {
-        draws: [name for name in plan.draws if plan.draws[name] == draws]
-        for draws in plan.draws.values()
-    }
+    asked = {name: draws for name, draws in plan.draws.items() if name != RESIDUAL}
+    by_draws = {draws: [name for name in asked if asked[name] == draws] for draws in asked.values()}
     budgets = "; ".join(f"{draws} draws of {', '.join(names)}" for draws, names in by_draws.items())
+    if config.recommend:
+        budgets += f". {plan.draws[RESIDUAL]} of the runs are residual networks, for recommended"
+    each_fold = f" in each of {len(plans)} folds" if len(plans) > 1 else ""
     console.print(
-        f"\n{len(plan.runs):,} runs, over {config.search.seeds} seeds: {budgets}.\n"
+        f"\n{len(plan.runs):,} runs{each_fold}, over {config.search.seeds} seeds: {budgets}.\n"
         f"Model: {config.model.name} of width {model_width(config.model)}, "
         f"on {plan.inputs:,} inputs.\n"
         f"Training: {plan.steps:,} steps of {config.train.batch_size} rows, "

@@ -1,27 +1,63 @@
-"""A workdir's runs, the choices among them, and the two tables that list them."""
+"""A workdir's runs, the choices among them, and their scores pooled over its folds."""
 
 import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.files import atomic
-from wildtab_jax.records import BASELINE_NAMES, HELD_OUT_SPLITS, METRICS, RULES, Record
+from wildtab_jax.records import (
+    ALL_SPLITS,
+    BASELINE_NAMES,
+    METRICS,
+    RECOMMENDED,
+    RESIDUAL,
+    RULES,
+    Record,
+)
 from wildtab_jax.selection import Choice, best_checkpoint, best_per_seed, mean_and_stderr
 from wildtab_jax.store.checkpoints import Checkpoints
-from wildtab_jax.store.study import Study, read_study
+from wildtab_jax.store.recommended import Recommended, read_scores
+from wildtab_jax.store.study import Study, read_study, stored_folds
+
+
+class Grid(NamedTuple):
+    """A split's `[domain, period]` cells. Folds share domains by name, and add periods."""
+
+    domains: list[str]
+    period_starts: list[str]
+    period_folds: np.ndarray  # [period]
+    places: dict[int, tuple]  # where each fold's own cells lie
+
+    def pool(self, cells: dict[int, np.ndarray]) -> np.ndarray:
+        pooled = np.zeros((len(self.domains), len(self.period_starts)))
+        for fold, (domains, periods) in self.places.items():
+            pooled[np.ix_(domains, periods)] = np.asarray(cells[fold])[:, : len(periods)]
+        return pooled
 
 
 @dataclasses.dataclass(frozen=True)
 class Results:
-    """A workdir's study and every run in it. A method is an objective or a baseline."""
+    """A workdir's study and every run in it. A method is an objective, a baseline or `recommended`.
+
+    Attributes:
+        study: That of the latest fold.
+        earlier: Those of the other folds, if it is a backtest.
+        recommended: One for each fold, or none.
+    """
 
     study: Study
     records: Sequence[Record]
+    earlier: Sequence[Study] = ()
+    recommended: Sequence[Recommended] = ()
+
+    @property
+    def studies(self) -> list[Study]:
+        return [*self.earlier, self.study]
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -30,6 +66,14 @@ class Results:
     @property
     def seeds(self) -> int:
         return self.study.config["search"]["seeds"]
+
+    @property
+    def held_out(self) -> list[str]:
+        return [name for name in ALL_SPLITS[1:] if self._rows[name]]
+
+    @property
+    def methods(self) -> list[str]:
+        return [*self.contenders, *([RECOMMENDED] if self.recommended else [])]
 
     def view(self, selection: str | None, metric: str | None) -> tuple[str, str]:
         """The rule and metric that were asked for, or else the study's own."""
@@ -49,36 +93,56 @@ class Results:
         made = (record.run.id.draw + 1 for record in self.records if record.run.id.method == method)
         return peers[0] if peers else max(made)
 
+    def budget(self, method: str) -> int:
+        return self.draws(method) * self.seeds * len(self.studies)
+
     @functools.cached_property
     def contenders(self) -> dict[str, list[Record]]:
-        """Each method's finished runs.
+        """The finished runs of each objective and baseline.
 
         Runs beyond the latest command's budget are left out, so that none gets extra tries.
         """
         methods = {record.run.id.method for record in self.records} | self.study.draws.keys()
-        draws = {method: self.draws(method) for method in sorted(methods, key=_method_order)}
+        draws = {each: self.draws(each) for each in sorted(methods - {RESIDUAL}, key=_method_order)}
         groups: dict[str, list[Record]] = {method: [] for method in draws}
         for record in self.records:
             run = record.run.id
-            if record.finished and run.draw < draws[run.method] and run.seed < self.seeds:
+            if record.finished and run.draw < draws.get(run.method, 0) and run.seed < self.seeds:
                 groups[run.method].append(record)
         return groups
 
     @functools.cached_property
     def choices(self) -> dict[str, dict[str, list[Choice]]]:
-        """By rule and method, the run and checkpoint chosen in each seed."""
+        """By rule and method, the run and checkpoint chosen in each seed and fold."""
+        groups = dict(self.contenders)
+        if self.recommended:
+            groups[RECOMMENDED] = [
+                dataclasses.replace(each.record, fold=fold)
+                for fold, each in enumerate(self.recommended)
+            ]
         return {
-            rule: {method: best_per_seed(runs, rule) for method, runs in self.contenders.items()}
+            rule: {
+                method: [
+                    choice
+                    for fold in range(len(self.studies))
+                    for choice in best_per_seed((each for each in runs if each.fold == fold), rule)
+                ]
+                for method, runs in groups.items()
+            }
             for rule in RULES
         }
+
+    def by_seed(self, method: str, rule: str) -> dict[int, list[Choice]]:
+        """Each fold's choice, for the seeds that have one in every fold."""
+        found: dict[int, list[Choice]] = {}
+        for choice in self.choices[rule][method]:
+            found.setdefault(choice.record.run.id.seed, []).append(choice)
+        return {seed: each for seed, each in found.items() if len(each) == len(self.studies)}
 
     @property
     def missing(self) -> dict[str, int]:
         """The runs that each method lacks of its budget, for those that lack any."""
-        lacking = {
-            method: self.draws(method) * self.seeds - len(runs)
-            for method, runs in self.contenders.items()
-        }
+        lacking = {each: self.budget(each) - len(runs) for each, runs in self.contenders.items()}
         return {method: count for method, count in lacking.items() if count}
 
     def value(self, choice: Choice, split: str, metric: str) -> float:
@@ -86,37 +150,64 @@ class Results:
 
     def score(self, method: str, rule: str, split: str, metric: str) -> tuple[float, float]:
         """The mean over seeds of the chosen runs' scores, and its standard error."""
-        return mean_and_stderr(
-            [self.value(each, split, metric) for each in self.choices[rule][method]]
-        )
+        rows, power = self._rows[split], 2 if metric == "rmse" else 1
+
+        def pooled(choices: list[Choice]) -> float:
+            if not self.earlier:
+                return self.value(choices[0], split, metric)
+            total = sum(
+                rows[fold] * self.value(choices[fold], split, metric) ** power for fold in rows
+            )
+            return (total / sum(rows.values())) ** (1 / power)
+
+        return mean_and_stderr([pooled(each) for each in self.by_seed(method, rule).values()])
+
+    def grid(self, split: str) -> Grid:
+        domains: dict[str, int] = {}
+        starts: list[str] = []
+        folds, places = [], {}
+        for fold in self._rows[split]:
+            own = self.studies[fold].data["splits"][split]
+            periods = range(len(starts), len(starts) + len(own["period_starts"]))
+            places[fold] = (
+                [domains.setdefault(each, len(domains)) for each in own["domains"]],
+                periods,
+            )
+            starts += own["period_starts"]
+            folds += [fold] * len(periods)
+        return Grid(list(domains), starts, np.array(folds), places)
 
     def cell_rows(self, split: str) -> np.ndarray:
-        return np.array(self.study.data["splits"][split]["cell_rows"])
+        folds = {fold: self.studies[fold].data["splits"][split] for fold in self._rows[split]}
+        return self.grid(split).pool({fold: each["cell_rows"] for fold, each in folds.items()})
 
     def cells(self, method: str, rule: str, split: str) -> dict[int, np.ndarray]:
-        """By seed, the chosen run's `[domain, period]` errors times their rows."""
+        """By seed, the chosen runs' `[domain, period]` errors times their rows."""
+        grid, index = self.grid(split), RULES.index(rule)
         return {
-            choice.record.run.id.seed: choice.record.cells[split][RULES.index(rule)].astype(
-                np.float64
+            seed: grid.pool(
+                {fold: choices[fold].record.cells[split][index] for fold in grid.places}
             )
-            for choice in self.choices[rule][method]
+            for seed, choices in self.by_seed(method, rule).items()
         }
 
     def summary(self) -> pd.DataFrame:
         """The contents of results.csv."""
+        names = {method: runs[0].run.id[:2] for method, runs in self.contenders.items() if runs}
+        if self.recommended:
+            names[RECOMMENDED] = RECOMMENDED, "erm"
         rows = [
             (
-                *runs[0].run.id[:2],
+                *name,
                 rule,
                 split,
                 metric,
                 *self.score(method, rule, split, metric),
-                len(self.choices[rule][method]),
+                len(self.by_seed(method, rule)),
             )
-            for method, runs in self.contenders.items()
-            if runs
+            for method, name in names.items()
             for rule in RULES
-            for split in HELD_OUT_SPLITS
+            for split in self.held_out
             for metric in self.metrics
         ]
         columns = ["model", "objective", "selection", "split", "metric", "mean", "stderr", "n"]
@@ -124,47 +215,65 @@ class Results:
 
     def runs(self, rule: str) -> pd.DataFrame:
         """Each run's hyperparameters, and its scores at the checkpoint that `rule` selects."""
-        scores = {
-            f"{split}_{metric}": (split, metric)
-            for split in HELD_OUT_SPLITS
-            for metric in self.metrics
-        }
+        scores = [f"{split}_{metric}" for split in self.held_out for metric in self.metrics]
         rows = []
         for record in self.records:
             row = {**record.run.id._asdict(), "status": record.status, **record.run.hparams}
-            row["selection"] = rule
+            row |= {"fold": record.fold, "selection": rule}
             if record.finished and (choice := best_checkpoint(record, rule)):
                 row |= {
                     "step": record.evaluations[choice.evaluation],
                     "selection_score": choice.score,
                 }
-                row |= {name: self.value(choice, *where) for name, where in scores.items()}
+                row |= {
+                    f"{split}_{metric}": value
+                    for split, values in record.metrics.items()
+                    for metric, value in zip(self.metrics, values[choice.evaluation], strict=True)
+                }
             rows.append(row)
         hparams = dict.fromkeys(name for record in self.records for name in record.run.hparams)
-        columns = ["model", "objective", "draw", "seed", "status", *hparams]
-        columns += ["selection", "step", "selection_score", *scores]
+        columns = ["model", "objective", "draw", "seed", *(["fold"] if self.earlier else [])]
+        columns += ["status", *hparams, "selection", "step", "selection_score", *scores]
         # Nullable integers keep a column of steps from being written as "200.0".
         whole = {name for row in rows for name, value in row.items() if isinstance(value, int)}
         whole -= {name for row in rows for name, value in row.items() if isinstance(value, float)}
-        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(whole, "Int64"))
+        table = pd.DataFrame(rows, columns=columns)
+        return table.astype(dict.fromkeys(whole & set(columns), "Int64"))
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, dict[int, int]]:
+        """By split, the rows in each fold that has it."""
+        return {
+            name: {
+                fold: int(np.sum(study.data["splits"][name]["cell_rows"]))
+                for fold, study in enumerate(self.studies)
+                if name in study.data["splits"]
+            }
+            for name in ALL_SPLITS
+        }
 
 
 def load_results(workdir: Path) -> Results:
-    study = read_study(workdir)
-    if study is None:
+    folders = stored_folds(workdir)
+    studies = list(filter(None, map(read_study, folders)))
+    if not studies:
         raise UserError(f"{workdir} holds no runs. Point --workdir at the folder of a search.")
-    records = Checkpoints(workdir).records()
-    order = sorted(records, key=lambda run: (_method_order(run.method), run))
-    return Results(study, [records[run] for run in order])
-
-
-def write_tables(results: Results, workdir: Path, rule: str) -> None:
-    for name, table in (("results.csv", results.summary()), ("runs.csv", results.runs(rule))):
-        if caveat := results.study.data["caveat"]:
-            table["note"] = caveat
-        with atomic(workdir / name) as path:
-            table.to_csv(path, index=False)
+    if len(studies) < len(folders):
+        raise UserError(
+            f"Only {len(studies)} of the {len(folders)} folds in {workdir} have begun. Finish the "
+            f"search, or look at one fold, as in --workdir={folders[0]}"
+        )
+    records = [
+        dataclasses.replace(record, fold=fold)
+        for fold, folder in enumerate(folders)
+        for record in Checkpoints(folder).records().values()
+    ]
+    records.sort(key=lambda each: (_method_order(each.run.id.method), each.run.id, each.fold))
+    recommended = list(filter(None, map(read_scores, folders, studies)))
+    return Results(
+        studies[-1], records, studies[:-1], recommended if len(recommended) == len(folders) else ()
+    )
 
 
 def _method_order(method: str) -> tuple:
-    return method in BASELINE_NAMES, method != "erm", method
+    return method == RESIDUAL, method in BASELINE_NAMES, method != "erm", method

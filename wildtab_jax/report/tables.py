@@ -2,21 +2,30 @@
 
 import pandas as pd
 
-from wildtab_jax.records import RULES
+from wildtab_jax.records import RECOMMENDED, RESIDUAL, RULES
 from wildtab_jax.report.findings import compare_with_erm
 from wildtab_jax.report.numbers import decimals, gap, number, with_error
 from wildtab_jax.report.results import Results
+from wildtab_jax.selection import mean_and_stderr
+
+_SHIFTS = {
+    "no shift": "test_in",
+    "new sources": "test_new_sources",
+    "later times": "test_later",
+    "both": "test_out",
+}
 
 
 def digits_for(results: Results, rule: str, metric: str) -> int:
     return decimals(
-        results.score(method, rule, "test_out", metric)[0] for method in results.contenders
+        results.score(method, rule, "test_out", metric)[0] for method in results.methods
     )
 
 
 def main_table(results: Results, rule: str, metric: str) -> pd.DataFrame:
     digits, rows = digits_for(results, rule, metric), []
-    for method, records in results.contenders.items():
+    for method in results.methods:
+        records = results.contenders.get(method, [])
         validation, inside, outside = (
             results.score(method, rule, split, metric)
             for split in ("valid_out", "test_in", "test_out")
@@ -29,9 +38,13 @@ def main_table(results: Results, rule: str, metric: str) -> pd.DataFrame:
         ]
         if records and not results.choices[rule][method]:
             scores = ["all failed"] * 3
-        budget = f"{len(records)}/{results.draws(method) * results.seeds}"
         diverged = sum(record.status == "diverged" for record in records)
-        rows.append([method, *scores, gap(inside[0], outside[0]), budget, str(diverged)])
+        counts = (
+            ["-", "-"]
+            if method == RECOMMENDED
+            else [f"{len(records)}/{results.budget(method)}", str(diverged)]
+        )
+        rows.append([method, *scores, gap(inside[0], outside[0]), *counts])
     return pd.DataFrame(
         rows, columns=["method", "valid_out", "test_in", "test_out", "gap", "runs", "diverged"]
     )
@@ -58,34 +71,84 @@ def rules_table(results: Results, metric: str) -> pd.DataFrame:
                 for rule in RULES
             ),
         ]
-        for method in results.contenders
+        for method in results.methods
     ]
     return pd.DataFrame(rows, columns=["method", *RULES])
 
 
+def shift_table(results: Results, rule: str, metric: str) -> pd.DataFrame:
+    """A backtest's scores under each kind of shift. Empty unless it has both sources and time."""
+    splits = {name: split for name, split in _SHIFTS.items() if split in results.held_out}
+    digits = digits_for(results, rule, metric)
+    rows = [
+        [
+            method,
+            *(
+                with_error(*results.score(method, rule, each, metric), digits)
+                for each in splits.values()
+            ),
+        ]
+        for method in results.methods
+    ]
+    return pd.DataFrame(rows if len(splits) > 2 else [], columns=["method", *splits])
+
+
+def fold_table(results: Results, rule: str, metric: str) -> pd.DataFrame:
+    """A backtest's test_out score in each fold."""
+    digits, folds, rows = digits_for(results, rule, metric), range(len(results.studies)), []
+    for method in results.methods:
+        seeds = results.by_seed(method, rule).values()
+        scores = (
+            [results.value(each[fold], "test_out", metric) for each in seeds] for fold in folds
+        )
+        rows.append([method, *(with_error(*mean_and_stderr(each), digits) for each in scores)])
+    return pd.DataFrame(rows, columns=["method", *(f"fold {fold}" for fold in folds)])
+
+
+def splits_table(results: Results) -> pd.DataFrame:
+    rows = [
+        [
+            f"{name}, fold {fold}" if results.earlier else name,
+            f"{sum(map(sum, split['cell_rows'])):,}",
+            len(split["sources"]) or "-",
+            len(split["domains"]),
+            " to ".join(split["period"]) or "-",
+        ]
+        for fold, study in enumerate(results.studies)
+        for name, split in study.data["splits"].items()
+        if not results.earlier or name in ("train", "valid_out", "test_out")
+    ]
+    return pd.DataFrame(rows, columns=["split", "rows", "sources", "domains", "period"])
+
+
 def choices_table(results: Results, rule: str) -> pd.DataFrame:
     rows = []
-    for method, choices in results.choices[rule].items():
-        for record, evaluation, _ in choices:
+    for method in results.contenders:
+        for record, evaluation, _ in results.choices[rule][method]:
             run, step = record.run, record.evaluations[evaluation]
             settings = ", ".join(
                 f"{name}={value if isinstance(value, int) else format(value, '.3g')}"
                 for name, value in run.hparams.items()
             )
-            rows.append([method, str(run.id.seed), str(run.id.draw), str(step), settings])
-    return pd.DataFrame(rows, columns=["method", "seed", "draw", "step", "hyperparameters"])
+            rows.append([method, record.fold, run.id.seed, run.id.draw, step, settings])
+    table = pd.DataFrame(
+        rows, columns=["method", "fold", "seed", "draw", "step", "hyperparameters"]
+    )
+    return table if results.earlier else table.drop(columns="fold")
 
 
 def notes(results: Results, rule: str) -> list[str]:
     """All that a reader of the tables should bear in mind."""
-    found = list(results.study.notes)
-    for method, choices in results.choices[rule].items():
-        if 0 < len(choices) < results.seeds and method not in results.missing:
-            found.append(
-                f"{method} has a usable run in only {len(choices)} of {results.seeds} seeds."
-            )
+    found = list(dict.fromkeys(note for study in results.studies for note in study.notes))
+    for method in results.contenders:
+        usable = len(results.by_seed(method, rule))
+        if 0 < usable < results.seeds and method not in results.missing:
+            found.append(f"{method} has a usable run in only {usable} of {results.seeds} seeds.")
     compared = sum(map(len, results.contenders.values()))
-    if beyond := sum(record.finished for record in results.records) - compared:
+    if (
+        beyond := sum(each.finished and each.run.id.model != RESIDUAL for each in results.records)
+        - compared
+    ):
         found.append(
             f"{beyond:,} runs lie beyond the latest command's draws or seeds. "
             "They are kept, and listed in runs.csv, but not compared."

@@ -21,7 +21,7 @@ from wildtab_jax.records import Arrays, Record, Run, RunId, Snapshot
 
 # Where each array lies in the packed one of its dtype: name -> [dtype, offset, shape].
 Index = dict[str, Any]
-_SCORES = ("errors", "metrics", "cells")
+_SCORES = ("errors", "metrics", "cells", "radii")
 
 # Orbax warns of this at every save without OCDBT.
 logging.getLogger("absl").addFilter(lambda record: "merge of OCDBT" not in str(record.msg))
@@ -110,6 +110,7 @@ def _read(path: Path) -> tuple[Any, list[Record]]:
             entry["step"],
             entry["finished"],
             evaluations=tuple(entry["evaluations"]),
+            fold=0,
             **{field: _unpack(packed, entry[field]) for field in _SCORES},
         )
         for entry in metadata["runs"]

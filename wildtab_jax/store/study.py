@@ -14,8 +14,8 @@ from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic
 
 FORMAT = 1
-_FILE = "study.json"
-_OUTPUTS = ("results.csv", "runs.csv", "splits.parquet", "report.html", "checkpoints")
+_FILE, _FOLDS = "study.json", "folds"
+OUTPUTS = ("results.csv", "runs.csv", "splits.parquet", "report.html", "checkpoints", "recommended")
 
 Settings = Mapping[str, Any]
 
@@ -65,17 +65,42 @@ def read_study(workdir: Path) -> Study | None:
         ) from error
 
 
+def code_setting(owner: str) -> str:
+    """The setting that holds the digest of a user's own objective or model."""
+    return f"the code of {owner}, as JAX traces it,"
+
+
+def fold_folders(workdir: Path, count: int) -> list[Path]:
+    """A backtest keeps a whole workdir for each fold. Refuses one with another number of them."""
+    stored = stored_folds(workdir)
+    if stored and len(stored) != count:
+        raise _changed(workdir, [f"data.folds was {len(stored)}, and is now {count}"])
+    if count > 1 and not stored:
+        _refuse_to_overwrite(workdir, [name for name in OUTPUTS if (workdir / name).exists()])
+    return _folders(workdir, count)
+
+
+def stored_folds(workdir: Path) -> list[Path]:
+    """The folder of each fold, whether begun or not. Empty until some run has been saved."""
+    begun = [workdir, *(path.parent for path in workdir.glob(f"{_FOLDS}/*/{_FILE}"))]
+    study = next(filter(None, map(read_study, begun)), None)
+    if study is None:
+        return []
+    # A fold's own folder may be opened by itself.
+    return (
+        [workdir]
+        if (workdir / _FILE).exists()
+        else _folders(workdir, study.config["data"]["folds"])
+    )
+
+
 def check_study(workdir: Path, study: Study) -> Study | None:
     """Refuses a study whose runs would not be the workdir's. Returns the stored one, if any."""
     # Looked for first, since another slice writes its study before any of these.
-    in_the_way = [name for name in _OUTPUTS if (workdir / name).exists()]
+    in_the_way = [name for name in OUTPUTS if (workdir / name).exists()]
     stored = read_study(workdir)
     if stored is None:
-        if in_the_way:
-            raise UserError(
-                f"{workdir} is not a workdir, and its {in_the_way[0]} would be overwritten. "
-                "Choose another --workdir."
-            )
+        _refuse_to_overwrite(workdir, in_the_way)
         return None
 
     changes = []
@@ -87,11 +112,7 @@ def check_study(workdir: Path, study: Study) -> Study | None:
     for name in stored.methods.keys() & study.methods.keys():
         changes += _changes(stored.methods[name], study.methods[name])
     if changes:
-        raise UserError(
-            f"The runs in {workdir} were trained with other settings or data:\n"
-            + "".join(f"  {change}\n" for change in sorted(set(changes)))
-            + f"Undo that, or start afresh with --workdir={_unused_beside(workdir)}"
-        )
+        raise _changed(workdir, changes)
     return stored
 
 
@@ -109,6 +130,27 @@ def write_study(workdir: Path, study: Study, trained: Collection[str]) -> None:
             content["environment"] = stored.environment
         with atomic(workdir / _FILE) as path:
             path.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+def _folders(workdir: Path, count: int) -> list[Path]:
+    return [workdir / _FOLDS / str(fold) for fold in range(count)] if count > 1 else [workdir]
+
+
+def _refuse_to_overwrite(workdir: Path, in_the_way: list[str]) -> None:
+    if in_the_way:
+        raise UserError(
+            f"{workdir} is not a workdir, and its {in_the_way[0]} would be overwritten. "
+            "Choose another --workdir."
+        )
+
+
+def _changed(folder: Path, changes: Collection[str]) -> UserError:
+    workdir = folder.parents[1] if folder.parent.name == _FOLDS else folder
+    return UserError(
+        f"The runs in {workdir} were trained with other settings or data:\n"
+        + "".join(f"  {change}\n" for change in sorted(set(changes)))
+        + f"Undo that, or start afresh with --workdir={_unused_beside(workdir)}"
+    )
 
 
 def _changes(old: Settings, new: Settings, prefix: str = "") -> list[str]:

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
 from wildtab_jax.baselines import BASELINES
-from wildtab_jax.baselines.interface import Problem
 from wildtab_jax.plan import Plan, evenly_spaced
-from wildtab_jax.records import TEST_SPLITS, VALID_SPLITS, Run, Snapshot
+from wildtab_jax.records import VALID_SPLITS, Run, Snapshot
 from wildtab_jax.sweep import ledger
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.tables import Scores, Tables
@@ -18,14 +15,7 @@ def train_baseline(
 ) -> Iterator[list[Progress]]:
     """There is nothing to save until it has finished."""
     splits = plan.dataset.splits
-    problem = Problem(
-        splits["train"].inputs,
-        np.asarray(tables.train.targets),
-        classes=len(plan.dataset.classes),
-        loss=plan.loss,
-        seed=run.id.draw * 1000 + run.id.seed,
-        stopped=stopped,
-    )
+    problem = tables.problem(plan.loss, run.id.draw * 1000 + run.id.seed, stopped)
     fitted = BASELINES[run.id.model].fit(problem, run.hparams)
     stages = evenly_spaced(int(run.hparams.get("trees", 1)), len(plan.evaluations))
 
@@ -46,6 +36,6 @@ def train_baseline(
             snapshot, evaluation, score(evaluation, VALID_SPLITS), dict, tables
         )
     for evaluation in snapshot.weights:
-        snapshot = ledger.tested(snapshot, evaluation, score(evaluation, TEST_SPLITS))
+        snapshot = ledger.tested(snapshot, evaluation, score(evaluation, plan.dataset.test_splits))
     weights = {evaluation: fitted.weights(stages[evaluation]) for evaluation in snapshot.weights}
     yield [ledger.finished(snapshot._replace(weights=weights))]

@@ -7,10 +7,10 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from wildtab_jax.models import fit_model
+from wildtab_jax.models import at_true_shape, fit_constants
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.plan import Plan
-from wildtab_jax.records import TEST_SPLITS, VALID_SPLITS, Arrays, Run, RunId, Snapshot
+from wildtab_jax.records import VALID_SPLITS, Arrays, Run, RunId, Snapshot
 from wildtab_jax.sweep import ledger
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.tables import Scores, Tables
@@ -43,7 +43,8 @@ def train_batch(
 
 def _untrained(plan: Plan, tables: Tables, run: Run) -> Snapshot:
     program = plan.exact_program(run)
-    model, constants = fit_model(program.model, run.hparams, tables.bins)
+    constants = fit_constants(program.model, run.hparams, tables.bins, tables.linear)
+    model = at_true_shape(program.model, constants)
     state = lanes.initial_state(program._replace(model=model), run, tables.train)
     record = ledger.unscored(plan, tables, run, plan.evaluations)
     return Snapshot(record, {}, lanes.to_arrays(state) | constants)
@@ -95,7 +96,7 @@ def _test(
             [runs[index].weights[evaluation] for index, evaluation in group], trainer.like.weights
         )
         specs = lanes.stack_specs([runs[index].record.run for index, _ in group])
-        scores = _score(plan, tables, trainer, weights, specs, TEST_SPLITS)
+        scores = _score(plan, tables, trainer, weights, specs, plan.dataset.test_splits)
         for (index, evaluation), each in zip(group, scores, strict=True):
             runs[index] = ledger.tested(runs[index], evaluation, each)
         yield []

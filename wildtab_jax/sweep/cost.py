@@ -23,7 +23,7 @@ _CHECKPOINTS_KEPT = 2  # on average, of one for each rule
 _LONG_SECONDS = 1800
 
 
-def describe_cost(plan: Plan) -> str:
+def describe_cost(plan: Plan, folds: int) -> str:
     """Compiles the largest program, to learn what memory it needs."""
     batches, tables = plan.batches(plan.runs), Tables(plan.dataset)
     work = run_work(plan, batches, [run for run in plan.runs if run.id.is_baseline])
@@ -43,8 +43,8 @@ def describe_cost(plan: Plan) -> str:
     disk = _CHECKPOINTS_KEPT * weights + 2 * 3 * at_once * weights / len(work)
     return (
         f"With up to {at_once} networks at once, they need about {memory / 1e9:.1f} GB of "
-        f"{where}memory and {disk / 1e6:,.0f} MB of disk.\n"
-        + describe_time(plan, estimate_seconds(work.values()))
+        f"{where}memory and {folds * disk / 1e6:,.0f} MB of disk.\n"
+        + describe_time(plan, folds * estimate_seconds(work.values()))
     )
 
 

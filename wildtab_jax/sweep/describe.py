@@ -9,19 +9,20 @@ from pathlib import Path
 import pandas as pd
 
 from wildtab_jax import __version__, devices, search
+from wildtab_jax.config import IN_MEMORY
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding import to_json
-from wildtab_jax.files import atomic
+from wildtab_jax.files import atomic, user_path
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan
 from wildtab_jax.records import HELD_OUT_SPLITS
 from wildtab_jax.spaces import Space
-from wildtab_jax.store.study import Study
+from wildtab_jax.store.study import Study, code_setting
 
 
 def describe_study(plan: Plan) -> Study:
     config, dataset = plan.config, plan.dataset
-    notes = list(plan.notes)
+    notes, path = list(plan.notes), config.data.path
     lacking = [name for name in HELD_OUT_SPLITS if not dataset.splits[name].has_mape]
     if lacking and not dataset.classes:
         notes.append(f"MAPE is left empty for {', '.join(lacking)}: targets reach or cross zero.")
@@ -40,6 +41,7 @@ def describe_study(plan: Plan) -> Study:
         methods={name: _describe(plan, name, space) for name, space in plan.methods.spaces.items()},
         draws=plan.draws,
         data={
+            "path": path if path in (None, IN_MEMORY) else str(user_path(path).absolute()),
             "task": dataset.task,
             "classes": dataset.classes,
             "target_mean": dataset.target_mean,
@@ -78,7 +80,7 @@ def write_splits(workdir: Path, dataset: Dataset) -> None:
 def _describe(plan: Plan, owner: str, space: Space) -> dict[str, str]:
     described = {f"search.space.{name}": search.describe(each) for name, each in space.items()}
     if digest := plan.methods.digests.get(owner):
-        described[f"the code of {owner}, as JAX traces it,"] = digest
+        described[code_setting(owner)] = digest
     return described
 
 

@@ -9,10 +9,8 @@ import numpy as np
 
 from wildtab_jax.plan import Plan
 from wildtab_jax.records import (
-    HELD_OUT_SPLITS,
     METRICS,
     RULES,
-    TEST_SPLITS,
     VALID_SPLITS,
     Arrays,
     Record,
@@ -56,12 +54,13 @@ def unscored(plan: Plan, tables: Tables, run: Run, evaluations: Sequence[int]) -
         step=0,
         finished=False,
         errors={split: np.full((count, len(rows[split])), np.nan) for split in VALID_SPLITS},
-        metrics={split: np.full((count, metrics), np.nan) for split in HELD_OUT_SPLITS},
+        metrics={split: np.full((count, metrics), np.nan) for split in rows if split != "train"},
         cells={
             split: np.full((len(RULES), *rows[split].shape), np.nan, np.float32)
-            for split in TEST_SPLITS
+            for split in plan.dataset.test_splits
         },
         evaluations=tuple(evaluations),
+        radii={} if plan.dataset.classes else {"valid_out": np.full(count, np.nan)},
     )
 
 
@@ -75,11 +74,14 @@ def validated(
     """Enters the validation scores, and keeps just the weights that some rule now prefers."""
     if not scores["valid_in"].errors.min() <= _BLOWN_UP * tables.trivial_error:
         return run
-    errors, metrics = jax.tree.map(np.copy, (run.record.errors, run.record.metrics))
+    record = run.record
+    errors, metrics, radii = jax.tree.map(np.copy, (record.errors, record.metrics, record.radii))
+    for split in radii:
+        radii[split][evaluation] = scores[split].radius
     for split in VALID_SPLITS:
         errors[split][evaluation] = scores[split].errors
         metrics[split][evaluation] = scores[split].metrics
-    run = amend(run, errors=errors, metrics=metrics)
+    run = amend(run, errors=errors, metrics=metrics, radii=radii)
     preferred = preferred_evaluations(run.record)
     return run._replace(weights={each: run.weights.get(each) or weights() for each in preferred})
 
@@ -89,7 +91,7 @@ def tested(run: Snapshot, evaluation: int, scores: Mapping[str, Scores]) -> Snap
     metrics, cells = jax.tree.map(np.copy, (run.record.metrics, run.record.cells))
     choices = [best_checkpoint(run.record, rule) for rule in RULES]
     chose_it = [choice is not None and choice.evaluation == evaluation for choice in choices]
-    for split in TEST_SPLITS:
+    for split in cells:
         metrics[split][evaluation] = scores[split].metrics
         cells[split][chose_it] = scores[split].cells
     return amend(run, metrics=metrics, cells=cells)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from wildtab_jax import devices
@@ -13,7 +14,7 @@ from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import Run
 from wildtab_jax.trainer import lanes
 from wildtab_jax.trainer.sampling import TrainTable
-from wildtab_jax.trainer.scoring import HeldOutTable, error_sums
+from wildtab_jax.trainer.scoring import HeldOutTable, Sums, error_sums
 from wildtab_jax.trainer.step import Program, RunState, Spec, train_run
 
 _COMPILER_OPTIONS: dict[str, Any] = {
@@ -95,16 +96,28 @@ def score(
     table: HeldOutTable,
     start: Any,
     stop: Any,
-) -> jax.Array:
-    """Every lane's `error_sums`: `[lane, cell, statistic]`."""
+) -> Sums:
+    """Every lane's `error_sums`."""
 
-    def one_run(weights: Params, hparams: Hparams) -> jax.Array:
-        def predict(chunk: jax.Array) -> jax.Array:
+    def one_run(weights: Params, hparams: Hparams) -> Sums:
+        def outputs(chunk: jax.Array) -> jax.Array:
             return _outputs(model, weights, hparams, table.inputs[chunk])
 
-        return error_sums(predict, cells, table, start, stop)
+        return error_sums(outputs, cells, table, start, stop)
 
     return jax.vmap(one_run)(weights, hparams)
+
+
+@jax.jit(static_argnames="model", compiler_options=_COMPILER_OPTIONS)
+def predict(
+    model: Model, weights: Params, hparams: Hparams, chunks: jax.Array, count: Any
+) -> jax.Array:
+    """One run's `[chunk, row, output]` values, for the first `count` chunks of inputs."""
+
+    def fill(chunk: jax.Array, outputs: jax.Array) -> jax.Array:
+        return outputs.at[chunk].set(_outputs(model, weights, hparams, chunks[chunk]))
+
+    return jax.lax.fori_loop(0, count, fill, jnp.zeros((*chunks.shape[:2], model.outputs)))
 
 
 def _outputs(model: Model, weights: Params, hparams: Hparams, inputs: jax.Array) -> jax.Array:

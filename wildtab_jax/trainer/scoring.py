@@ -1,5 +1,6 @@
 """One model's errors on held-out rows, summed by cell on the device."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,6 +8,14 @@ import jax
 import jax.numpy as jnp
 
 from wildtab_jax.penalties import Scalar
+
+# Absolute errors, in deviations of the target, are counted in bins of this ratio about 1.
+BIN_RATIO, BINS = 2 ** (1 / 8), 320
+
+
+class Sums(NamedTuple):
+    by_cell: jax.Array  # [cell, statistic]
+    histogram: jax.Array  # [bin], of the absolute errors
 
 
 class HeldOutTable(NamedTuple):
@@ -24,16 +33,17 @@ def error_sums(
     table: HeldOutTable,
     start: Scalar,
     stop: Scalar,
-) -> jax.Array:
-    """`[cell, statistic]` sums over chunks `start` to `stop - 1`.
+) -> Sums:
+    """Sums over chunks `start` to `stop - 1`.
 
     `predict` gives a chunk's `[row, output]` values. The statistics are the absolute, squared and
     relative error, or else only the mistakes.
     """
     classifying = jnp.issubdtype(table.targets.dtype, jnp.integer)
 
-    def add_chunk(chunk: Scalar, sums: jax.Array) -> jax.Array:
+    def add_chunk(chunk: Scalar, sums: Sums) -> Sums:
         outputs, targets = predict(chunk), table.targets[chunk]
+        histogram = sums.histogram
         if classifying:
             wrong = outputs.argmax(axis=1) != targets
             # An argmax over NaNs would pass for an answer.
@@ -41,13 +51,17 @@ def error_sums(
         else:
             error = jnp.abs(outputs[:, 0] - targets)
             statistics = [error, error**2, error * table.reciprocals[chunk]]
-        return sums + jax.ops.segment_sum(jnp.stack(statistics, axis=1), table.cells[chunk], cells)
+            bins = jnp.clip(jnp.log(error) / math.log(BIN_RATIO) + BINS // 2, 0, BINS - 1)
+            histogram = histogram.at[bins.astype(jnp.int32)].add(table.cells[chunk] >= 0)
+        added = jax.ops.segment_sum(jnp.stack(statistics, axis=1), table.cells[chunk], cells)
+        return Sums(sums.by_cell + added, histogram)
 
-    return jax.lax.fori_loop(start, stop, add_chunk, jnp.zeros((cells, 1 if classifying else 3)))
+    zeros = Sums(jnp.zeros((cells, 1 if classifying else 3)), jnp.zeros(BINS, jnp.int32))
+    return jax.lax.fori_loop(start, stop, add_chunk, zeros)
 
 
 @jax.jit(static_argnames="cells")
-def score_outputs(outputs: jax.Array, cells: int, table: HeldOutTable, start: Scalar) -> jax.Array:
+def score_outputs(outputs: jax.Array, cells: int, table: HeldOutTable, start: Scalar) -> Sums:
     """The same, for `[chunk, row, output]` values that were worked out elsewhere."""
     return error_sums(
         lambda chunk: outputs[chunk - start], cells, table, start, start + len(outputs)

@@ -18,7 +18,6 @@ from wildtab_jax.config import Data
 from wildtab_jax.data.labels import column_key, find_column
 from wildtab_jax.data.numbers import find_unit, respell_numbers
 from wildtab_jax.data.reading.formats import (
-    DECOMPRESS,
     PARQUET,
     TEXT,
     WORKBOOK,
@@ -26,6 +25,7 @@ from wildtab_jax.data.reading.formats import (
     read_frame,
 )
 from wildtab_jax.data.reading.limits import check_size
+from wildtab_jax.data.reading.text import DECOMPRESS
 from wildtab_jax.errors import UserError, listing
 from wildtab_jax.files import user_path
 
@@ -47,7 +47,7 @@ def read_table(source: str | pd.DataFrame, settings: Data) -> tuple[pd.DataFrame
             sheet = read_file(file, settings) if isinstance(source, str) else read_frame(source)
             table, skipped, likely_decimal = sheet
             rest = table.drop(columns=_as_written(table, settings))
-            _check_units(rest, units)
+            check_units(rest, units)
             numbers = respell_numbers(rest, DECIMAL_MARKS[settings.decimal], likely_decimal)
             table[numbers.columns] = numbers
             cells, size = cells + table.size, size + table.memory_usage().sum()
@@ -57,7 +57,9 @@ def read_table(source: str | pd.DataFrame, settings: Data) -> tuple[pd.DataFrame
     tables = [table for table in tables if len(table)]
     if not tables:
         raise UserError(f"{files[0]} has a header, but no rows.")
-    return _concatenate(tables), notes
+    table = _concatenate(tables)
+    table.attrs = {"units": units} if units else {}
+    return table, notes
 
 
 @contextlib.contextmanager
@@ -101,7 +103,7 @@ def _as_written(table: pd.DataFrame, settings: Data) -> list[str]:
     return list(found.difference(numeric))
 
 
-def find_files(path: str) -> list[Path]:
+def find_files(path: str, field: str = "data.path") -> list[Path]:
     named = user_path(path)
     if named.is_file():
         return [named]
@@ -113,18 +115,16 @@ def find_files(path: str) -> list[Path]:
     # Offices keep lock files such as "~$sales.xlsx" beside the real ones.
     files = [file for file in files if file.is_file() and not file.name.startswith((".", "~$"))]
     if not files:
-        raise UserError(f"data.path {path!r} names no CSV, TSV, Parquet or Excel file.")
+        raise UserError(f"{field} {path!r} names no CSV, TSV, Parquet or Excel file.")
     return sorted(files, key=_name_order)
 
 
-def _check_units(table: pd.DataFrame, units: dict[str, str]) -> None:
+def check_units(table: pd.DataFrame, units: dict[str, str]) -> None:
     """Each file's numbers lose their unit, so every file must have the same one."""
     for name in table.select_dtypes("str"):
         unit = find_unit(table[name].head(1000))
         if unit and (earlier := units.setdefault(column_key(name), unit)) != unit:
-            raise UserError(
-                f"column {name!r} is in {unit!r}, but in {earlier!r} in an earlier file."
-            )
+            raise UserError(f"column {name!r} is in {unit!r}, but in {earlier!r} in earlier rows.")
 
 
 def _is_table(file: Path) -> bool:

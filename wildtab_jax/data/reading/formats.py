@@ -1,16 +1,10 @@
 """One file, as named columns. Text stays text here, so that nothing is misread early."""
 
-import bz2
-import csv
-import gzip
-import io
 import itertools
-import lzma
-import re
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import pandas as pd
@@ -21,12 +15,10 @@ from wildtab_jax.config import Data
 from wildtab_jax.data.labels import label_key
 from wildtab_jax.data.reading import limits
 from wildtab_jax.data.reading.grid import HEADER_SEARCH_ROWS, data_rows, header_score, name_columns
+from wildtab_jax.data.reading.text import find_layout, text_pieces
 from wildtab_jax.errors import UserError, listing, unknown
 
 PARQUET, WORKBOOK, TEXT = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods"), (".csv", ".tsv")
-_SEPARATORS = ",;\t|"
-_HEAD_CHARACTERS = 2**20
-_CHUNK_CELLS = 2**21
 
 
 class Sheet(NamedTuple):
@@ -42,12 +34,50 @@ def read_file(path: Path, settings: Data) -> Sheet:
     if path.suffix.lower() in PARQUET:
         return Sheet(_read_parquet(path), [], ".")
     if path.suffix.lower() in WORKBOOK:
-        grid = _read_workbook(path, wanted, settings.sheet)
-        table, notes = data_rows(grid, settings.target, settings.source)
-        return Sheet(table.apply(_keep_cell_types, args=[settings.decimal]), notes, ".")
-    grid, separator = _read_text(path, wanted, settings.encoding)
+        return _workbook_sheet(path, wanted, settings)
+    limits.check_size(size=path.stat().st_size)
+    layout, pieces, cells, size = find_layout(path, wanted, settings.encoding), [], 0, 0
+    for piece in text_pieces(path, layout, settings.encoding):
+        pieces.append(piece)
+        cells, size = cells + piece.size, size + piece.memory_usage().sum()
+        limits.check_size(cells=cells, size=size - 8 * cells)
+    grid = name_columns(layout.header, pd.concat(pieces))
+    return Sheet(*data_rows(grid, settings.target, settings.source), layout.likely_decimal)
+
+
+def read_pieces(
+    path: Path, wanted: Collection[str], settings: Data
+) -> Iterator[tuple[Sheet, pa.Table]]:
+    """The same rows, in bounded memory. Each piece comes with its cells as the file has them."""
+    if path.suffix.lower() in PARQUET:
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            limits.check_size(columns=file.metadata.num_columns)
+            for batch in file.iter_batches(limits.PIECE_CELLS // file.metadata.num_columns):
+                table = _with_partitions(pa.table(batch), path)
+                yield Sheet(_from_arrow(table), [], "."), table
+        return
+    if path.suffix.lower() in WORKBOOK:
+        sheets: Iterable[Sheet] = [_workbook_sheet(path, wanted, settings)]
+    else:
+        sheets = _text_sheets(path, wanted, settings)
+    for sheet in sheets:
+        yield sheet, pa.Table.from_pandas(sheet.table, preserve_index=False)
+
+
+def _text_sheets(path: Path, wanted: Collection[str], settings: Data) -> Iterator[Sheet]:
+    layout = find_layout(path, wanted, settings.encoding)
+    pieces = itertools.chain(text_pieces(path, layout, settings.encoding), [None])
+    for index, (piece, following) in enumerate(itertools.pairwise(pieces)):
+        ends = index == 0, following is None
+        # A column without a name that is blank here may not be in the next piece.
+        grid = name_columns(layout.header, piece, keep_blank=not all(ends))
+        yield Sheet(*data_rows(grid, settings.target, settings.source, ends), layout.likely_decimal)
+
+
+def _workbook_sheet(path: Path, wanted: Collection[str], settings: Data) -> Sheet:
+    grid = _read_workbook(path, wanted, settings.sheet)
     table, notes = data_rows(grid, settings.target, settings.source)
-    return Sheet(table, notes, "." if separator == "," else None)
+    return Sheet(table.apply(_keep_cell_types, args=[settings.decimal]), notes, ".")
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -57,25 +87,36 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         limits.check_size(
             cells=meta.num_rows * meta.num_columns, size=size, columns=meta.num_columns
         )
-        names = [
-            field.name
-            for field in file.schema_arrow
-            if not (pa.types.is_nested(field.type) or "binary" in str(field.type))
-            and not field.name.startswith("__index_level_")
-        ]
-        # Without pandas' metadata, a named index is a column like any other. Nullable integers
-        # keep long ids exact.
-        table = file.read(names).to_pandas(
-            ignore_metadata=True,
-            date_as_object=False,
-            types_mapper={pa.int64(): pd.Int64Dtype()}.get,
-        )
-    # A partitioned data set keeps some columns in its folders' names, as in site=North.
+        return _from_arrow(_with_partitions(file.read(_flat_columns(file.schema_arrow)), path))
+
+
+def _flat_columns(schema: pa.Schema) -> list[str]:
+    return [
+        field.name
+        for field in schema
+        if not (pa.types.is_nested(field.type) or "binary" in str(field.type))
+        and not field.name.startswith("__index_level_")
+    ]
+
+
+def _with_partitions(table: pa.Table, path: Path) -> pa.Table:
+    """A partitioned data set keeps some columns in its folders' names, as in site=North."""
     for name, equals, value in (folder.name.partition("=") for folder in path.parents):
         if not equals:
             break
-        table[unquote(name)] = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-    return _plain_columns(table)
+        if unquote(name) not in table.column_names:
+            text = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            table = table.append_column(unquote(name), pa.repeat(text, len(table)))
+    return table
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    # Without pandas' metadata, a named index is a column like any other. Nullable integers keep
+    # long ids exact.
+    frame = table.select(_flat_columns(table.schema)).to_pandas(
+        ignore_metadata=True, date_as_object=False, types_mapper={pa.int64(): pd.Int64Dtype()}.get
+    )
+    return _plain_columns(frame)
 
 
 def read_frame(frame: pd.DataFrame) -> Sheet:
@@ -133,88 +174,3 @@ def _read_workbook(path: Path, wanted: Collection[str], sheet: str | None) -> pd
     limits.check_size(columns=grid.shape[1])
     header = by_row.index(max(by_row))
     return name_columns(list(grid.iloc[header]), grid.iloc[header + 1 :])
-
-
-def _read_text(path: Path, wanted: Collection[str], encoding: str) -> tuple[pd.DataFrame, str]:
-    limits.check_size(size=path.stat().st_size)
-    with _open_text(path, encoding) as text:
-        head = text.read(_HEAD_CHARACTERS)
-    if not head.strip():
-        raise UserError("it is empty.")
-    if head.count("\0") > len(head) / 10:
-        raise UserError("it is not text in this encoding. For UTF-16, set data.encoding=utf-16.")
-    separator, header, lines = _find_header(head, wanted)
-    limits.check_size(columns=len(header))
-
-    chunks, cells, size = [], 0, 0
-    with _open_text(path, encoding) as text:
-        for _ in range(lines):
-            text.readline()
-        # The spare column takes a separator at the end of a line, and shows up a row too long.
-        for chunk in pd.read_csv(
-            text,
-            sep=separator,
-            names=range(len(header) + 1),
-            dtype=str,
-            na_filter=False,
-            skipinitialspace=True,
-            chunksize=_CHUNK_CELLS // len(header),
-        ):
-            chunks.append(chunk)
-            cells, size = cells + len(chunk) * len(header), size + chunk.memory_usage().sum()
-            limits.check_size(cells=cells, size=size - 8 * (cells + len(chunk)))
-    body = pd.concat(chunks)
-    spare = body.pop(len(header)).fillna("").str.strip()
-    if not isinstance(body.index, pd.RangeIndex) or spare.any():
-        row = body.iloc[int((spare != "").argmax())]
-        raise UserError(
-            f"a row has more cells than the header's {len(header)}: "
-            f"{separator.join(row.fillna(''))[:60]!r}. "
-            f"Put quotes around any cell that holds {separator!r}."
-        )
-    for _, column in body.items():
-        broken = column[column.str.contains("\n", regex=False, na=False)]
-        if len(broken := broken[broken.str.count(re.escape(separator)) >= len(header) - 1]):
-            raise UserError(
-                f"a stray quotation mark runs several rows into one cell, "
-                f"at {broken.iloc[0][:40]!r}. "
-                "Remove it, or write it twice within a quoted cell."
-            )
-    return name_columns(header, body), separator
-
-
-def _find_header(head: str, wanted: Collection[str]) -> tuple[str, list[str], int]:
-    """The separator, the header's cells, and the number of lines up to its end."""
-    candidates = []
-    for separator in _SEPARATORS:
-        reader = csv.reader(
-            io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True
-        )
-        for cells in itertools.islice(reader, HEADER_SEARCH_ROWS):
-            candidates.append((separator, cells, reader.line_num))
-    return max(candidates, key=lambda candidate: header_score(candidate[1], wanted))
-
-
-def _open_text(path: Path, encoding: str) -> IO[str]:
-    return io.TextIOWrapper(DECOMPRESS.get(path.suffix.lower(), _open)(path), encoding, newline="")
-
-
-def _open(path: Path) -> IO[bytes]:
-    return path.open("rb")
-
-
-def _open_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
-        if len(members) != 1:
-            raise UserError(f"it holds {len(members)} files. Unpack it, and name the folder.")
-        return archive.open(members[0])
-
-
-DECOMPRESS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _open_zip,
-    ".zst": pa.input_stream,
-}

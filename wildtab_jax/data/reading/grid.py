@@ -25,10 +25,16 @@ def header_score(cells: Sequence[object], wanted: Collection[str]) -> tuple[int,
     return len(keys & {column_key(name) for name in wanted}), words
 
 
-def name_columns(header: Sequence[object], body: pd.DataFrame) -> pd.DataFrame:
+def name_columns(
+    header: Sequence[object], body: pd.DataFrame, keep_blank: bool = False
+) -> pd.DataFrame:
     """Gives `body` the header's names. A column with neither a name nor a value is dropped."""
     names = [tidy(cell) for cell in header]
-    keep = [index for index, name in enumerate(names) if name or _filled(body.iloc[:, index]).any()]
+    keep = [
+        index
+        for index, name in enumerate(names)
+        if name or keep_blank or _filled(body.iloc[:, index]).any()
+    ]
     names = [names[index] or f"column {index + 1}" for index in keep]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UserError(f"two columns are called {repeated[0]!r}. Rename one.")
@@ -36,9 +42,15 @@ def name_columns(header: Sequence[object], body: pd.DataFrame) -> pd.DataFrame:
 
 
 def data_rows(
-    table: pd.DataFrame, target: str | None, source: str | None
+    table: pd.DataFrame,
+    target: str | None,
+    source: str | None,
+    ends: tuple[bool, bool] = (True, True),
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Drops blank rows, repeated headers, and units, totals and footnotes. Says what went."""
+    """Drops blank rows, repeated headers, and units, totals and footnotes. Says what went.
+
+    `ends` says whether these rows begin the file, and whether they end it.
+    """
     filled = np.zeros(len(table), np.int32)
     for name in table:
         filled += _filled(table[name]).to_numpy()
@@ -58,10 +70,10 @@ def data_rows(
     table, filled = table[keep], filled[keep]
 
     first, last = 0, len(table)
-    while first < min(2, last) and _is_units(table.iloc[first : first + 50]):
+    while ends[0] and first < min(2, last) and _is_units(table.iloc[first : first + 50]):
         notes.append(f"Skipped a row of units or descriptions: {_quote(table.iloc[first])}.")
         first += 1
-    while last > max(first, len(table) - _EDGE_ROWS):
+    while ends[1] and last > max(first, len(table) - _EDGE_ROWS):
         is_footnote = filled[last - 1] == 1 and table.shape[1] > 2
         if not (is_footnote or _is_summary(table.iloc[first:last], target)):
             break
@@ -106,7 +118,8 @@ def _is_summary(rows: pd.DataFrame, target: str | None) -> bool:
         if is_label and (rows[name] == cell).sum() == 1:
             return True
     targets = [to_numbers(rows[name]) for name in rows if column_key(name) == column_key(target)]
-    return any(
+    # In a few rows, one can be the sum of the rest by chance.
+    return len(rows) > _EDGE_ROWS and any(
         abs(values[-1]) > np.nanmax(np.abs(values[:-1]), initial=0)
         and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-5)
         for values in targets

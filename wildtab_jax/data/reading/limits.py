@@ -2,6 +2,7 @@
 
 from wildtab_jax.errors import UserError
 
+PIECE_CELLS = 2**21  # read at a time
 LIMITS = {
     "columns": (5000, "columns"),
     "cells": (300_000_000, "cells"),

@@ -25,10 +25,14 @@ from wildtab_jax.data.shifts.parse import parse
 from wildtab_jax.files import cached
 
 
-def load_shifts(settings: Data) -> Dataset:
+def load_shifts(settings: Data, refit: bool = False) -> Dataset:
     parsed = parse(str(settings.name), settings.path)
     task = (tasks.weather if settings.name == "weather" else tasks.vessel)(parsed, settings)
     rows = task.rows._replace(splits=split.thin_training(task.rows.splits, settings))
+    split.check_sizes(rows.splits)
+    if refit:
+        used = task.rows.splits != split.UNUSED
+        rows = rows._replace(splits=np.where(used, split.TRAIN, split.UNUSED))
     training = np.flatnonzero(rows.splits == split.TRAIN)
     dropped = sorted(find_column("data.drop", name, task.inputs) for name in settings.drop)
 
@@ -55,7 +59,9 @@ def load_shifts(settings: Data) -> Dataset:
 
         order = hashlib.sha256(positions.tobytes()).hexdigest()
         folder = cached(
-            f"{settings.name}-inputs", [parsed.folder.name, order, len(training), dropped], build
+            f"{settings.name}-inputs",
+            [parsed.folder.name, order, len(training), dropped, list(Number.__annotations__)],
+            build,
         )
         summary = json.loads((folder / "summary.json").read_text())
         columns = [from_json(each) for each in summary["columns"]]

@@ -1,0 +1,1 @@
+"""Predictions for new rows, from a workdir or an export."""

@@ -1,0 +1,92 @@
+"""An export: a predictor as JSON and plain arrays. docs/workdir.md describes the format."""
+
+import dataclasses
+import json
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from wildtab_jax import __version__, config
+from wildtab_jax.data.encoding import from_json, to_json
+from wildtab_jax.errors import UserError
+from wildtab_jax.predict.predictor import Member, Predictor, Radius
+from wildtab_jax.records import Run, RunId
+
+FORMAT = 1
+DESCRIPTION, _WEIGHTS = "predictor.json", "weights.npz"
+_PLAIN = (
+    "name",
+    "notes",
+    "scores",
+    "target",
+    "classes",
+    "target_mean",
+    "target_scale",
+    "offset",
+    "reading",
+)
+
+
+def write_predictor(folder: Path, predictor: Predictor) -> None:
+    members = predictor.members
+    content = {
+        "format": FORMAT,
+        "written_by": f"wildtab_jax {__version__}",
+        **{name: getattr(predictor, name) for name in _PLAIN},
+        "radius": predictor.radius and predictor.radius._asdict(),
+        "model": dataclasses.asdict(predictor.model),
+        "witness": predictor.testify(),
+        "encodings": [to_json(each) for each in predictor.encodings],
+        "members": [
+            {"id": run.id._asdict(), "hparams": dict(run.hparams), "step": step, "share": share}
+            for run, step, share, _ in members
+        ],
+    }
+    arrays = {
+        f"{index}/{name}": array
+        for index, member in enumerate(members)
+        for name, array in member.weights.items()
+    }
+    folder.mkdir()
+    (folder / DESCRIPTION).write_text(json.dumps(content, indent=1), encoding="utf-8")
+    np.savez_compressed(folder / _WEIGHTS, allow_pickle=False, **arrays)
+
+
+def read_predictor(folder: Path) -> Predictor:
+    try:
+        content = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
+        if content["format"] > FORMAT:
+            raise UserError(
+                f"{folder} has format {content['format']}, and this version of wildtab_jax reads "
+                f"up to {FORMAT}. Upgrade wildtab_jax to open it."
+            )
+        weights: list[dict] = [{} for _ in content["members"]]
+        with np.load(folder / _WEIGHTS, allow_pickle=False) as arrays:
+            for key in arrays:
+                index, _, name = key.partition("/")
+                weights[int(index)][name] = arrays[key]
+        members = [
+            Member(Run(RunId(**each["id"]), each["hparams"]), each["step"], each["share"], own)
+            for each, own in zip(content["members"], weights, strict=True)
+        ]
+        return Predictor(
+            **{name: content[name] for name in (*_PLAIN, "witness")},
+            radius=content["radius"] and Radius(**content["radius"]),
+            model=config.Model(**content["model"]),
+            encodings=[from_json(each) for each in content["encodings"]],  # type: ignore[misc]
+            members=members,
+        )
+    except (
+        FileNotFoundError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise UserError(
+            f"{folder} is damaged. Run its search again, and export afresh if it is an export."
+        ) from error

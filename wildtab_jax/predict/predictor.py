@@ -1,0 +1,239 @@
+"""A weighted set of trained models, with all that it takes to go from a table to predictions."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import flax
+import jax
+import numpy as np
+import pandas as pd
+from flax.traverse_util import unflatten_dict
+from scipy.special import softmax
+
+from wildtab_jax import baselines, config, devices, models
+from wildtab_jax.data.encoding import Encoding, encode, from_json
+from wildtab_jax.data.new_rows import input_columns
+from wildtab_jax.data.reading.formats import Sheet, read_frame
+from wildtab_jax.errors import UserError, listing
+from wildtab_jax.models.extractor import Extractor
+from wildtab_jax.records import METRICS, MODEL_NAMES, Arrays, Record, Run, Snapshot
+from wildtab_jax.store.study import Study
+from wildtab_jax.trainer import programs
+
+# Rows go through a network in chunks that fit a cache, and to a thread in blocks of those.
+_CHUNK_ROWS, _BLOCK_CHUNKS = 256, 32
+_WITNESS_ROWS = 16
+
+
+class Member(NamedTuple):
+    run: Run
+    step: int  # or its number of trees
+    share: float
+    weights: Arrays
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, evaluation: int, share: float) -> "Member":
+        record = snapshot.record
+        return cls(record.run, record.evaluations[evaluation], share, snapshot.weights[evaluation])
+
+
+class Radius(NamedTuple):
+    """Half the width of an interval, in the target's units."""
+
+    base: float
+    slope: float = 0.0
+    floor: float = 0.0  # the prediction above which it grows
+
+    def at(self, predictions: np.ndarray) -> np.ndarray:
+        return self.base + self.slope * np.maximum(predictions - self.floor, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictor:
+    """Predicts for new rows.
+
+    Attributes:
+        name: Says which runs it is made of.
+        scores: Under names like `test_out_mae`, as they were measured in the search.
+        notes: What its user should know.
+        reading: The `data` settings that say how the training table was written.
+        witness: What the first network gives for a fixed input, if its code is the user's own.
+        offset: Added to the standardised prediction.
+    """
+
+    name: str
+    target: str
+    classes: Sequence[str]
+    target_mean: float
+    target_scale: float
+    encodings: Sequence[Encoding] = dataclasses.field(repr=False)
+    reading: Mapping[str, Any] = dataclasses.field(repr=False)
+    model: config.Model
+    members: Sequence[Member] = dataclasses.field(repr=False)
+    radius: Radius | None
+    offset: float = 0.0
+    scores: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    notes: Sequence[str] = ()
+    witness: Sequence[float] = dataclasses.field(default=(), repr=False)
+    extractor: Extractor | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that it needs."""
+        return [each.column for each in self.encodings]
+
+    def predict(self, data: pd.DataFrame) -> pd.DataFrame:
+        """The rows of `data`, with the columns that `wildtab predict` adds."""
+        try:
+            added = self.added_columns(read_frame(data), decimal=self.reading["decimal"])
+        except UserError as error:
+            raise UserError(f"In the DataFrame: {error}") from error
+        return data.assign(**added)
+
+    def added_columns(self, sheet: Sheet, decimal: str | None) -> dict[str, np.ndarray]:
+        columns = input_columns(sheet, self.encodings, decimal)
+        outputs = self.outputs(encode(self.encodings, columns.__getitem__, len(sheet.table)))
+        if self.classes:
+            added = {"prediction": np.array(self.classes, object)[outputs.argmax(axis=1)]}
+            added |= {f"probability_{name}": outputs[:, i] for i, name in enumerate(self.classes)}
+        else:
+            predictions = self.in_units(outputs)
+            radii = self.radius.at(predictions) if self.radius else np.nan
+            added = {
+                "prediction": predictions,
+                "lower": predictions - radii,
+                "upper": predictions + radii,
+            }
+        unfamiliar = [each.is_unfamiliar(columns[each.column]) for each in self.encodings]
+        added["out_of_range"] = np.any(unfamiliar, axis=0)
+        if taken := [name for name in added if name in sheet.table]:
+            raise UserError(f"it already has {listing(taken)}, which predict adds. Rename it.")
+        return added
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """`[row, output]` standardised values or probabilities, from encoded inputs."""
+
+        def blended(block: np.ndarray) -> np.ndarray:
+            total = np.zeros((len(block), len(self.classes) or 1))
+            for member, function in zip(self.members, functions, strict=True):
+                total += member.share * function(block)
+            return total + self.offset
+
+        functions = self._functions
+        with ThreadPoolExecutor(devices.cores()) as pool:
+            return np.concatenate(list(pool.map(blended, _blocks(inputs))))
+
+    def each_output(self, inputs: np.ndarray) -> list[np.ndarray]:
+        """The same, of each member alone."""
+
+        def alone(function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            return np.concatenate([function(block) for block in _blocks(inputs)])
+
+        with ThreadPoolExecutor(devices.cores()) as pool:
+            return list(pool.map(alone, self._functions))
+
+    def in_units(self, outputs: np.ndarray) -> np.ndarray:
+        return self.target_mean + self.target_scale * outputs[:, 0].astype(np.float64)
+
+    def scored(self, checkpoints: Sequence[tuple[Record, int]]) -> "Predictor":
+        """With the mean scores of these records, each at an evaluation."""
+        metrics = METRICS["classification" if self.classes else "regression"]
+        scores: dict[str, float] = {}
+        for split in checkpoints[0][0].metrics:
+            means = np.mean([record.metrics[split][each] for record, each in checkpoints], axis=0)
+            named = zip(metrics, means.tolist(), strict=True)
+            scores |= {f"{split}_{name}": mean for name, mean in named if np.isfinite(mean)}
+        return dataclasses.replace(self, scores=scores)
+
+    def with_own(self, own: Mapping[str, Any]) -> "Predictor":
+        """With the user's own model, if it needs one. Code is never stored."""
+        if self.model.name in MODEL_NAMES or all(each.run.id.is_baseline for each in self.members):
+            return self
+        if not isinstance(extractor := own.get(self.model.name), Extractor):
+            raise UserError(
+                f"The model {self.model.name} is your own code. Add --config=FILE, with the config "
+                "that defines it."
+            )
+        whole = dataclasses.replace(self, extractor=dataclasses.replace(extractor))
+        try:
+            agrees = not self.witness or np.allclose(whole.testify(), self.witness, 1e-3, 1e-4)
+        except flax.errors.FlaxError:  # its weights have other names or shapes now
+            agrees = False
+        if not agrees:
+            raise UserError(f"The code of the model {extractor.name} has changed since training.")
+        return whole
+
+    def testify(self) -> list[float]:
+        """A `witness`. Unlike a digest of the code, it outlives versions of JAX."""
+        if not self.extractor:
+            return []
+        width = sum(each.width for each in self.encodings)
+        inputs = 3 * np.sin(np.arange(_WITNESS_ROWS * width, dtype=np.float32) ** 1.5)
+        networks = [each for each in self.members if not each.run.id.is_baseline]
+        outputs = [self._function(each)(inputs.reshape(-1, width)) for each in networks[:1]]
+        return np.clip(outputs, -1e30, 1e30).ravel().tolist()
+
+    @functools.cached_property
+    def _functions(self) -> list[Callable[[np.ndarray], np.ndarray]]:
+        functions = [self._function(member) for member in self.members]
+        if not self.classes:
+            return functions
+        return [lambda block, scores=each: softmax(scores(block), axis=1) for each in functions]  # type: ignore[misc]
+
+    def _function(self, member: Member) -> Callable[[np.ndarray], np.ndarray]:
+        run = member.run
+        if run.id.is_baseline:
+            return baselines.installed(run.id.model).load(member.weights, len(self.classes))
+        model = models.build_model(self.model, len(self.classes) or 1, run, self.extractor)
+        model = models.at_true_shape(model, member.weights)
+        space = models.model_space(self.model, self.extractor)
+        hparams = {name: np.asarray(run.hparams[name]) for name in space}
+        weights, hparams = jax.device_put((unflatten_dict(member.weights, sep="/"), hparams))
+
+        def outputs(block: np.ndarray) -> np.ndarray:
+            chunks, count = _as_chunks(block), -(-len(block) // _CHUNK_ROWS)
+            found = np.asarray(programs.predict(model, weights, hparams, chunks, count))
+            return found.reshape(-1, model.outputs)[: len(block)]
+
+        return outputs
+
+
+def from_study(
+    study: Study,
+    name: str,
+    members: Sequence[Member],
+    radius: Radius | None,
+    extractor: Extractor | None = None,
+) -> Predictor:
+    data, model = study.data, config.Model(**study.config["model"])
+    columns: list[Any] = [from_json(each) for each in data["columns"] if each["kind"] != "ignored"]
+    reading = ("target", "source", "decimal", "encoding")
+    return Predictor(
+        name,
+        target=next(iter(data["roles"])),
+        classes=data["classes"],
+        target_mean=data["target_mean"],
+        target_scale=data["target_scale"],
+        encodings=columns,
+        reading={each: study.config["data"][each] for each in reading},
+        model=model,
+        members=members,
+        radius=radius,
+        notes=[data["caveat"]] if data["caveat"] else [],
+        extractor=extractor,
+    )
+
+
+def _blocks(inputs: np.ndarray) -> list[np.ndarray]:
+    size = _CHUNK_ROWS * _BLOCK_CHUNKS
+    return [inputs[start : start + size] for start in range(0, len(inputs), size)] or [inputs]
+
+
+def _as_chunks(block: np.ndarray) -> np.ndarray:
+    """Always of one shape, so that any number of rows needs one program."""
+    if missing := _CHUNK_ROWS * _BLOCK_CHUNKS - len(block):
+        block = np.pad(block, [(0, missing), (0, 0)])
+    return block.reshape(_BLOCK_CHUNKS, _CHUNK_ROWS, -1)

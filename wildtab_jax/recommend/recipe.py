@@ -1,0 +1,120 @@
+"""From runs' predictions on valid_out to one blend of them, and the width of its intervals.
+
+docs/recommended.md says what each step earns.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from wildtab_jax.predict.predictor import Radius
+from wildtab_jax.records import COVERAGE
+
+_BEST_SHARE, _MOST_OF_A_FAMILY = 0.2, 15
+_GREEDY_PICKS = 20
+_LEAST_QUARTERS = 3
+_CROSS_FITS, _LEAST_DOMAINS = 5, 4
+_LEAST_BASE = 0.25  # of the mean error, so that no interval shrinks to nothing
+
+
+class Evidence(NamedTuple):
+    """What is known of the candidate runs. Targets are standardised, or one-hot classes."""
+
+    predictions: np.ndarray  # [run, row, output], values or probabilities
+    families: np.ndarray  # [run]
+    in_domain_errors: np.ndarray  # [run]
+    targets: np.ndarray  # [row, output]
+    domains: np.ndarray  # [row]
+    quarters: np.ndarray  # [row], blocks of time, or failing that of row order
+    has_time: bool
+
+    def take(self, rows: np.ndarray) -> "Evidence":
+        return self._replace(
+            predictions=self.predictions[:, rows],
+            targets=self.targets[rows],
+            domains=self.domains[rows],
+            quarters=self.quarters[rows],
+        )
+
+
+class Blend(NamedTuple):
+    shares: np.ndarray  # [run], summing to 1
+    offset: float
+
+    def predict(self, predictions: np.ndarray) -> np.ndarray:
+        return np.tensordot(self.shares, predictions, 1) + self.offset
+
+
+def choose(evidence: Evidence) -> Blend:
+    """Averages the best of each family, mixes the families, and removes a lasting bias."""
+    families = [
+        _best_of(evidence, np.flatnonzero(evidence.families == each))
+        for each in np.unique(evidence.families)
+    ]
+    averages = np.tensordot(families, evidence.predictions, 1)
+    blend = Blend(_greedy_shares(averages, evidence.targets) @ np.array(families), 0.0)
+    if evidence.targets.shape[1] > 1 or not evidence.has_time:
+        return blend
+    residuals = evidence.targets - blend.predict(evidence.predictions)
+    return blend._replace(offset=_lasting_bias(residuals[:, 0], evidence.quarters))
+
+
+def cross_fitted(evidence: Evidence) -> np.ndarray:
+    """`[row, output]` predictions, each from a blend chosen without its source or its period."""
+    by_domain = len(np.unique(evidence.domains)) >= _LEAST_DOMAINS
+    groups = evidence.domains if by_domain else evidence.quarters
+    if len(np.unique(groups)) < 2:
+        groups = np.arange(len(groups))
+    groups = np.unique(groups, return_inverse=True)[1] % _CROSS_FITS
+    predictions = np.empty(evidence.targets.shape)
+    for group in np.unique(groups):
+        blend = choose(evidence.take(groups != group))
+        predictions[groups == group] = blend.predict(evidence.predictions[:, groups == group])
+    return predictions
+
+
+def calibrate(predictions: np.ndarray, targets: np.ndarray, floor: float) -> Radius:
+    """A conformal radius, which grows with the prediction if the errors do."""
+    errors, levels = np.abs(predictions - targets), np.maximum(predictions - floor, 0)
+    base, slope = nnls(np.column_stack([np.ones_like(levels), levels]), errors)[0]
+    base = max(base, _LEAST_BASE * errors.mean(), np.finfo(np.float32).tiny)
+    rank = min(1, COVERAGE * (1 + 1 / len(errors)))
+    factor = np.quantile(errors / (base + slope * levels), rank, method="inverted_cdf")
+    return Radius(float(factor * base), float(factor * slope), floor)
+
+
+def _errors(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The MAE, or for classes the Brier score, over the last two axes."""
+    power = 1 if targets.shape[1] == 1 else 2
+    return (np.abs(predictions - targets) ** power).mean(axis=(-2, -1), dtype=np.float64)
+
+
+def _best_of(evidence: Evidence, family: np.ndarray) -> np.ndarray:
+    """`[run]` equal shares. One held-out split is easily overfitted, so both have a say."""
+    errors = (
+        _errors(evidence.predictions[family], evidence.targets),
+        evidence.in_domain_errors[family],
+    )
+    scores = sum(each / (np.median(each) or 1) for each in errors)
+    count = int(np.clip(round(_BEST_SHARE * len(family)), 1, _MOST_OF_A_FAMILY))
+    shares = np.zeros(len(evidence.families))
+    shares[family[np.argsort(scores, kind="stable")[:count]]] = 1 / count
+    return shares
+
+
+def _greedy_shares(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Ensemble selection with replacement (Caruana et al., 2004)."""
+    picks = np.zeros(len(predictions))
+    for count in range(1, _GREEDY_PICKS + 1):
+        trials = (np.tensordot(picks, predictions, 1) + predictions) / count
+        picks[_errors(trials, targets).argmin()] += 1
+    return picks / _GREEDY_PICKS
+
+
+def _lasting_bias(residuals: np.ndarray, quarters: np.ndarray) -> float:
+    """As much of the median residual as every quarter shows. A drift passes this, a season not."""
+    medians = np.array([np.median(residuals[quarters == each]) for each in np.unique(quarters)])
+    if len(medians) < _LEAST_QUARTERS:
+        return 0.0
+    return float(np.clip(0, medians.min(), medians.max()))

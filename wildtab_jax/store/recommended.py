@@ -1,0 +1,64 @@
+"""The recommended predictor's scores, which lie beside its export in the workdir."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wildtab_jax.records import RECOMMENDED, Record, Run, RunId
+from wildtab_jax.store.study import Study
+
+FOLDER, _FILE = "recommended", "scores.json"
+_ARRAYS = ("errors", "metrics", "cells")
+
+
+class Recommended(NamedTuple):
+    """What a report shows of it.
+
+    Attributes:
+        record: As of a run with one evaluation.
+        members: The fields of each one's `RunId`, and then its share.
+        offset: Added to every prediction, in the target's units.
+        covered: For each test_out domain, the rows within their intervals. Empty for classes.
+        widths: Likewise, the sum of those intervals' widths.
+    """
+
+    record: Record
+    members: Sequence[Sequence]
+    offset: float
+    covered: Sequence[float]
+    widths: Sequence[float]
+
+
+def write_scores(folder: Path, study: Study, scores: Recommended) -> None:
+    record = {
+        field: {split: array.tolist() for split, array in getattr(scores.record, field).items()}
+        for field in _ARRAYS
+    }
+    content = scores._asdict() | {"record": record, "basis": _basis(study)}
+    (folder / _FILE).write_text(json.dumps(content), encoding="utf-8")
+
+
+def read_scores(workdir: Path, study: Study) -> Recommended | None:
+    """None unless there is one, and it was built from the runs that the study asks for."""
+    try:
+        content = json.loads((workdir / FOLDER / _FILE).read_text(encoding="utf-8"))
+    except (FileNotFoundError, ValueError):  # a search builds it again
+        return None
+    if content.pop("basis") != _basis(study):
+        return None
+    arrays: dict[str, Any] = {
+        field: {split: np.array(values) for split, values in content["record"][field].items()}
+        for field in _ARRAYS
+    }
+    steps = study.settings["train.steps"]
+    run = Run(RunId(RECOMMENDED, "erm", 0, 0), {})
+    return Recommended(
+        **content | {"record": Record(run, steps, True, evaluations=(steps,), **arrays)}
+    )
+
+
+def _basis(study: Study) -> Any:
+    return [study.fingerprint, dict(study.draws), study.config["search"]["seeds"]]
