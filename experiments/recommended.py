@@ -69,7 +69,7 @@ def searches(name: str, folder: Path, runs: Path, development: bool) -> Iterator
     # The recipe uses no other objective's runs, so leaving them out changes nothing.
     settings = {f"data.{field}": value for field, value in fields.items()} | {"objectives": "erm"}
     reference = str(installed_config("flights" if name == "flights" else "table"))
-    seen = set()
+    seen: set[tuple] = set()
     for seed in range(SEEDS_TRIED):
         _, config = load_config(reference, settings | {"data.split_seed": seed})
         (plan,) = workflow.prepare(config, before_test_period(config) if development else None)
