@@ -114,7 +114,7 @@ def test_plan_shows_what_was_understood_as_plain_text_and_trains_nothing(project
         r"'one' +not used +constant",
         r"test_out +\d+ +2 +'site \d', 'site \d' +2020-11-\d\d +2021-02-\d\d",
         r"4 runs, over 2 seeds: 2 draws of erm",
-        r"GB of memory .* Estimated time",
+        r"GB of memory .*\nEstimated time",
     ]:
         assert re.search(line, shown), line
     assert not project.workdir.exists()

@@ -11,8 +11,10 @@ from tests.helpers import flags, plan_for, train
 from tests.test_penalties import outputs_with
 from wildtab_jax import rng
 from wildtab_jax.errors import UserError
+from wildtab_jax.launch import handover
+from wildtab_jax.layers import dropout
 from wildtab_jax.models.extractor import Extractor
-from wildtab_jax.objectives import OBJECTIVES, Batch, objective
+from wildtab_jax.objectives import OBJECTIVES, Adversary, Batch, Definition, Objective, objective
 from wildtab_jax.objectives.regression import mix_similar_rows
 from wildtab_jax.records import OBJECTIVE_NAMES
 from wildtab_jax.spaces import log_uniform, uniform, whole
@@ -143,6 +145,70 @@ class Narrow(nn.Module):
         return nn.Dense(3)(x)
 
 
+class AlwaysDropping(Narrow):
+    @nn.compact
+    def __call__(self, x, hparams, train):
+        return dropout(nn.Dense(self.width)(x), 0.1, self.make_rng("dropout"))
+
+
+def stateful(init):
+    def loss(count, outputs):
+        return outputs.risks.mean() + count * outputs.risks.var(), count + 0.01
+
+    return Definition("stateful", lambda: Objective(loss, init), {})
+
+
+def test_state_may_be_a_plain_number():
+    snapshots = train(plan_for({"objectives": stateful(lambda _: 0.0)}))
+    assert {each.record.status for each in snapshots.values()} == {"done"}
+
+
+def test_the_digest_sees_every_input_the_second_player_and_each_variant_of_a_model():
+    def digests(factor):
+        def loss(state, outputs):
+            guesses = jax.lax.stop_gradient(outputs.features) @ outputs.adversary
+            return outputs.risks.max() + factor * guesses.mean(), state
+
+        class Net(nn.Module):
+            width: int
+            kind: int
+
+            @nn.compact
+            def __call__(self, x, hparams, train):
+                return nn.Dense(self.width)(x) * (factor if self.kind == 77 else 1)
+
+        def scale(key, batch):
+            return batch._replace(inputs=batch.inputs * np.array([1, 1, 1, 1, factor]))
+
+        @objective({}, augment=scale)
+        def scaled(outputs):
+            return outputs.risks.mean()
+
+        player = Adversary(lambda key, width, domains: jnp.ones(width), lambda step, update: update)
+        game = Definition("game", lambda: Objective(loss, adversary=player), {})
+        model = Extractor("net", Net, {"kind": whole(0, 0, 99)})
+        settings = {"objectives": [scaled, game], "model.name": model, "search.space.kind": 77}
+        return plan_for(settings | {"search.space.layers": None}).methods.digests
+
+    assert len(first := digests(2)) == 3 and first == digests(2)
+    assert not set(first.values()) & set(digests(3).values())
+
+
+POWER = 2
+
+
+def size(values):
+    return jnp.mean(values**POWER)
+
+
+def test_a_job_takes_the_digest_of_the_code_that_it_finds(tmp_path, monkeypatch):
+    plan = plan_for(penalised_by(lambda outputs, weight: size(outputs.risks)))
+    handover.write_plans(tmp_path, [plan])
+    assert handover.read_plans(tmp_path)[0].methods.digests == plan.methods.digests
+    monkeypatch.setitem(globals(), "POWER", 4)
+    assert handover.read_plans(tmp_path)[0].methods.digests != plan.methods.digests
+
+
 class Normalised(Narrow):
     @nn.compact
     def __call__(self, x, hparams, train):
@@ -160,6 +226,15 @@ class Normalised(Narrow):
         ({"model.name": Extractor("narrow", Narrow)}, r"features must be \(7, 8\)"),
         ({"model.name": Extractor("normalised", Normalised)}, "batch_stats"),
         ({"model.name": Extractor("wide", Narrow, {"width": whole(1, 1, 2)})}, "'width'"),
+        ({"model.name": Extractor("noisy", AlwaysDropping)}, "dropout"),
+        (
+            {
+                "model.name": Extractor("a", Narrow, {"eta": uniform(0, 0, 1)}),
+                "objectives": "group_dro",
+            },
+            "'eta'",
+        ),
+        ({"objectives": stateful(lambda _: jax.random.key(0))}, "random key"),
         ({"objectives": "anchor", "data.task": "classification", "data.target": "kind"}, "regress"),
     ],
 )

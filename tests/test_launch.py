@@ -10,6 +10,7 @@ import pytest
 
 from experiments.kills import differences
 from tests.helpers import flags
+from wildtab_jax.errors import UserError
 from wildtab_jax.launch import status, submit
 from wildtab_jax.store.checkpoints import Checkpoints
 
@@ -126,3 +127,10 @@ def test_a_slurm_array_survives_a_preemption_and_a_killed_task(project):
 @pytest.mark.parametrize("flag", ["--partition=absent", "--gpus=1"])
 def test_what_slurm_cannot_give_is_a_plain_error(project, flag):
     assert "Slurm refused" in launch(project, {}, flag, code=2)
+
+
+def test_local_slices_share_out_only_the_gpus_that_they_were_given(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-aaaa,3")
+    assert submit._visible_gpus(2) == ["GPU-aaaa", "3"]
+    with pytest.raises(UserError, match="need 3 GPUs"):
+        submit._visible_gpus(3)

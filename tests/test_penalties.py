@@ -100,3 +100,8 @@ def test_group_dro_goes_by_domain_id_and_leaves_absent_domains_alone():
     value, log_weights = loss(init(4), outputs_with(jnp.array([2.0, 1.0]), jnp.array([3, 0])))
     assert value == pytest.approx(0.75 * 2 + 0.25 * 1)
     np.testing.assert_allclose(np.exp(log_weights), [0.125, 0.25, 0.25, 0.375], rtol=1e-6)
+
+
+def test_a_label_that_is_no_class_is_never_a_perfect_fit():
+    losses = row_losses(jnp.zeros((4, 3)), jnp.array([3, -1, 0.9, 2]), loss="cross_entropy")
+    np.testing.assert_allclose(losses, [np.nan, np.nan, np.nan, np.log(3)], rtol=1e-6)

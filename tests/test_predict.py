@@ -218,10 +218,7 @@ def test_an_export_stands_alone_and_holds_no_rows_or_pickles(trained, project):
 def test_a_refit_learns_from_the_latest_rows_and_says_where_its_scores_are_from(project):
     table = make_table()
     late = table["day"] > table["day"].quantile(0.8)
-    table.assign(
-        late=late * table["a"] ** 2 + 0.01 * table["b"] ** 3,
-        y=table["y"] + 9 * late * table["a"] ** 2,
-    ).to_parquet(project.table)
+    table.assign(y=table["y"] + 9 * late, a=table["a"] + 5 * late).to_parquet(project.table)
     project.search({"recommend": True, "baselines": "xgboost", "search.space.trees": 8})
     export = project.workdir.with_name("export")
     printed = project.command(
@@ -257,3 +254,56 @@ def test_an_own_model_is_asked_for_and_checked(project):
         assert "has changed" in project.command(
             *flags, f"--method={method}", f"--config={config}", code=2
         )
+
+
+@pytest.mark.parametrize("last", ["Max,0,0,red,1,3", "9,,,,,", "Total,0,0,red,1,3\nx,0,0,red,1,0"])
+def test_rows_that_training_would_doubt_are_kept_and_only_plain_non_data_is_not(predict, last):
+    header, rows = "who,a,b,kind,code,y\n", "x,0,0,red,1,0.5\n" * 6 + last
+    assert len(predict(header + rows)) == len(rows.splitlines())
+    dressed = header + ",kW,m/s,,,min\n" + rows + "\n,,,,,\nTotal,0,0,,,3\nSource: our own meters"
+    pd.testing.assert_frame_equal(predict(dressed)[ADDED], predict(header + rows)[ADDED])
+
+
+def test_flags_and_classes_keep_their_meaning_across_types(tmp_path):
+    table = make_table().eval("on = a > 0\nbit = (b > 0) * 1\ny = y > 50")
+    table["dose"] = np.float32(0.1) * (1 + (table["b"] > 1)).astype(np.float32)
+    settings = SMALL | {"data.task": "classification", "data.categorical": "dose"}
+    predictor = api.compare(
+        table, **ROLES, workdir=tmp_path, settings=settings, quiet=True
+    ).predictor
+    expected = predictor.predict(table)
+    assert expected["prediction"].dtype == bool
+    other = table.astype({"on": float, "bit": bool, "dose": str})
+    pd.testing.assert_frame_equal(predictor.predict(other).iloc[:, -4:], expected.iloc[:, -4:])
+
+
+def test_trainings_decimal_mark_settles_a_row_in_the_same_format(project):
+    table = project.table = project.table.with_suffix(".csv")
+    make_table().to_csv(table, sep=";", decimal=",", index=False)
+    project.search()
+    source, output = table.with_name("new.csv"), table.with_name("out.csv")
+    source.write_text("a;b;kind\n1,234;1;red\n")
+    api.predict(project.workdir, source, output)
+    assert not pd.read_csv(output)["out_of_range"].item()
+    with pytest.raises(api.UserError, match="trained on"):
+        api.predict(project.workdir, source, table)
+    source.write_text('a,b,kind\n"1,234",1,red\n')
+    with pytest.raises(api.UserError, match="decimals or thousands"):
+        api.predict(project.workdir, source, output)
+
+
+def test_a_refit_keeps_its_inputs_and_refuses_another_kind_of_table(trained, tmp_path):
+    def refit(table):
+        return api.export(
+            trained.workdir, tmp_path / "export", refit=True, data=table, method="ridge"
+        )
+
+    table = coded_table()
+    for changed, message in (
+        (table.drop(columns="a"), "'a'"),
+        (table.eval("y = 1000 * y"), "units"),
+    ):
+        with pytest.raises(api.UserError, match=message):
+            refit(changed)
+    one_site = table.query("site == 'site 1'").eval("leak = 2 * y")
+    assert refit(one_site).inputs == trained.predictor.inputs

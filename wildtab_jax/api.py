@@ -203,7 +203,7 @@ def load_predictor(
         method: An objective or baseline, whose chosen runs are averaged over the seeds.
         seed: Takes only that seed's run.
         draw: Takes that draw, and not the one that `selection` picks.
-        own: The user's own model, if the runs used one.
+        own: The user's own model, if the runs used one. A refit also needs their own objective.
     """
     wanted = choose.Wanted(method, seed, draw, selection)
     return choose.load_predictor(user_path(workdir), wanted, _by_name(own))
@@ -217,12 +217,21 @@ def predict(
     settings: Settings | None = None,
     own: Own = (),
     quiet: bool = False,
-    **choice: Any,
+    method: str | None = None,
+    seed: int | None = None,
+    draw: int | None = None,
+    selection: str | None = None,
 ) -> None:
-    """From file to file, in bounded memory. `choice` is as for `load_predictor`."""
+    """From file to file, in bounded memory. The predictor is chosen as in `load_predictor`."""
+    if isinstance(input, pd.DataFrame):
+        raise UserError("predict takes files. For a DataFrame, use load_predictor(...).predict.")
     paths = user_path(workdir), os.fspath(input), user_path(output)
     deploy.predict(
-        *paths, choose.Wanted(**choice), _by_name(own), settings or {}, new_console(quiet)
+        *paths,
+        choose.Wanted(method, seed, draw, selection),
+        _by_name(own),
+        settings or {},
+        new_console(quiet),
     )
 
 
@@ -234,16 +243,22 @@ def export(
     data: PathLike | pd.DataFrame | None = None,
     own: Own = (),
     quiet: bool = False,
-    **choice: Any,
+    method: str | None = None,
+    seed: int | None = None,
+    draw: int | None = None,
+    selection: str | None = None,
 ) -> Predictor:
-    """Writes a predictor to a new folder. `choice` is as for `load_predictor`.
+    """Writes a predictor to a new folder. The predictor is chosen as in `load_predictor`.
 
     Args:
         refit: Whether first to train it again on every row.
         data: The table for that, if it is not where the search found it.
     """
     table = os.fspath(data) if isinstance(data, os.PathLike) else data
-    paths, wanted = (user_path(workdir), user_path(output)), choose.Wanted(**choice)
+    paths, wanted = (
+        (user_path(workdir), user_path(output)),
+        choose.Wanted(method, seed, draw, selection),
+    )
     return deploy.export(*paths, wanted, _by_name(own), new_console(quiet), refit, table)
 
 

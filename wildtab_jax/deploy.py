@@ -1,5 +1,6 @@
 """The commands that put a trained predictor to use."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,8 +10,9 @@ import pandas as pd
 from rich.console import Console
 
 from wildtab_jax.config import IN_MEMORY, parse_reading
+from wildtab_jax.data.reading.files import find_files
 from wildtab_jax.errors import UserError
-from wildtab_jax.files import atomic
+from wildtab_jax.files import atomic, check_writable
 from wildtab_jax.predict.choose import Wanted, latest_study, load_predictor, stored_config
 from wildtab_jax.predict.files import predict_files
 from wildtab_jax.predict.folder import DESCRIPTION, write_predictor
@@ -31,6 +33,10 @@ def predict(
     if output.exists() and output.name in OUTPUTS and stored_folds(output.parent):
         raise UserError(f"--output {output} belongs to a workdir. Choose another.")
     predictor = load_predictor(folder, wanted, own)
+    if output.exists() and any(map(output.samefile, _training_files(folder))):
+        raise UserError(
+            f"--output {output} is the table that the search trained on. Choose another."
+        )
     written = predict_files(predictor, source, output, reading)
     console.print(
         *written.notes,
@@ -57,13 +63,13 @@ def export(
     if refit and (workdir / DESCRIPTION).exists():
         raise UserError(f"--refit needs the workdir of the search, and {workdir} is an export.")
     predictor = load_predictor(workdir, wanted, own)
+    check_writable(output.parent, "--output")
     if refit:
         predictor = _refit(workdir, predictor, own, data, console)
-    output.parent.mkdir(parents=True, exist_ok=True)
     with atomic(output.resolve()) as scratch:
         write_predictor(scratch, predictor)
     size = sum(file.stat().st_size for file in output.iterdir())
-    console.print(f"Wrote {output}, of {size / 1e6:.1f} MB.", _describe(predictor), sep="\n")
+    console.print(f"Wrote {output}, of {size / 1e3:,.0f} kB.", _describe(predictor), sep="\n")
     return predictor
 
 
@@ -79,15 +85,20 @@ def _refit(
     from wildtab_jax.recommend.refit import refit
 
     config = stored_config(latest_study(workdir)[1], predictor, own)
-    if isinstance(data, str):
-        return refit(
-            predictor, config, load_whole(dataclasses.replace(config.data, path=data)), console
-        )
     if data is None and config.data.path == IN_MEMORY:
         raise UserError(
             "This search was run on a DataFrame. Name its table with --input, or data=."
         )
-    return refit(predictor, config, load_whole(config.data, data), console)
+    settings, frame = config.data, data
+    if isinstance(data, str):
+        settings, frame = dataclasses.replace(settings, path=data), None
+    return refit(predictor, config, load_whole(settings, predictor.encodings, frame), console)
+
+
+def _training_files(folder: Path) -> list[Path]:
+    with contextlib.suppress(UserError):  # an export has none, and a table may have moved
+        return find_files(str(latest_study(folder)[1].data["path"]))
+    return []
 
 
 def _describe(predictor: Predictor) -> str:

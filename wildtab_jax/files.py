@@ -47,13 +47,13 @@ def remove_abandoned(folder: Path) -> None:
                 remove_folder(scratch)
 
 
-def check_writable(workdir: Path) -> None:
+def check_writable(folder: Path, flag: str = "--workdir") -> None:
     try:
-        workdir.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=workdir).close()
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UserError(
-            f"Cannot write to {workdir}: {error.strerror}. Choose another --workdir."
+            f"Cannot write to {folder}: {error.strerror}. Choose another {flag}."
         ) from error
 
 

@@ -3,16 +3,16 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from wildtab_jax import models, search
 from wildtab_jax.baselines import BASELINES, installed
-from wildtab_jax.config import Config
+from wildtab_jax.config import Config, Model
 from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.objectives import OBJECTIVES, Definition
-from wildtab_jax.records import RESIDUAL, RUN_COLUMNS
+from wildtab_jax.records import RESIDUAL, RUN_COLUMNS, Run
 from wildtab_jax.spaces import Hyperparameter, Space
 from wildtab_jax.trainer import vetting
 from wildtab_jax.trainer.sampling import batch_shape
@@ -60,7 +60,8 @@ def find_methods(config: Config) -> Methods:
             raise UserError(f"The objective {name} is for regression. Take it out of objectives.")
     model_space = models.model_space(config.model, extractor)
     if extractor:
-        _check_space(extractor.name, extractor.space, taken=["width"])
+        ours = [each for name in objectives.keys() - own.keys() for each in objectives[name].space]
+        _check_space(extractor.name, extractor.space, taken=["width", *ours])
     for name in objectives.keys() & own.keys():
         _check_space(name, objectives[name].space, taken=model_space)
 
@@ -78,29 +79,46 @@ def find_methods(config: Config) -> Methods:
     return Methods(objectives, extractor, search.edit(model_space, edits), spaces)
 
 
-def vet(methods: Methods, config: Config, domains: int, inputs: int, classes: int) -> Methods:
+def vet(
+    methods: Methods, config: Config, runs: Sequence[Run], domains: int, inputs: int, classes: int
+) -> Methods:
     """Tries the user's own code on the shapes that it will meet, and takes its digests."""
-    digests, width = {}, models.model_width(config.model)
+    digests: dict[str, str] = {}
+    width = models.model_width(config.model)
     model_space = models.model_space(config.model, methods.extractor)
+    if methods.extractor:
+        digests |= model_digests(methods.extractor, config.model, runs, inputs, classes)
 
     def draws(space: Space) -> list[dict[str, float]]:
         # As declared, since pinning a weight at zero is a fair experiment.
         whole = {**model_space, **space}
         return [search.sample(whole, draw, 0, steps=10**9) for draw in range(_VETTED_DRAWS)]
 
-    if extractor := methods.extractor:
-        variants = dict.fromkeys(extractor.build(width, classes or 1, each) for each in draws({}))
-        digests[extractor.name] = vetting.vet_model(
-            extractor.name, list(variants), draws({})[0], inputs
-        )
     loss = "cross_entropy" if classes else config.train.loss
     features = (*batch_shape(config.train.batch_size, domains), width)
     for name, each in methods.objectives.items():
         if name in config.own and name in methods.spaces:
             digests[name] = vetting.vet_objective(
-                each, draws(each.space), features, domains, classes, loss
+                each, draws(each.space), features, inputs, domains, classes, loss
             )
     return dataclasses.replace(methods, digests=digests)
+
+
+def model_digests(
+    extractor: Extractor, settings: Model, runs: Sequence[Run], inputs: int, classes: int
+) -> dict[str, str]:
+    """One for each setting of its fields among the runs, since each may take another branch."""
+    digests, space = {}, models.model_space(settings, extractor)
+    for run in runs:
+        if not run.id.is_baseline:
+            model = extractor.build(models.model_width(settings), classes or 1, run.hparams)
+            name = " ".join(
+                [extractor.name, *(f"{field}={value}" for field, value in model.static)]
+            )
+            if name not in digests:
+                hparams = {each: run.hparams[each] for each in space}
+                digests[name] = vetting.vet_model(name, model, hparams, inputs)
+    return digests
 
 
 def _copy(config: Config, name: str) -> Any:

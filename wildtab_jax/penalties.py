@@ -125,9 +125,8 @@ def dann(
     labels = jnp.repeat(jnp.asarray(ids), len(rows) // len(features))
 
     def total(rows: jax.Array) -> Scalar:
-        logits = discriminator(rows)
-        groups = group("features", labels.shape, labels, logits.shape[-1])
-        return groups.checked(groups.rows(row_losses(logits, labels, loss="cross_entropy")).sum())
+        losses = row_losses(discriminator(rows), jnp.maximum(labels, 0), loss="cross_entropy")
+        return losses.sum(where=labels >= 0)
 
     cross_entropy, gradients = jax.value_and_grad(total)(jnp.where(labels[:, None] >= 0, rows, 0))
     total_loss = cross_entropy + grad_penalty * jnp.square(gradients).sum()

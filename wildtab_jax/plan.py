@@ -162,8 +162,6 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
         )
     lacking, notes = _lacking_domains(methods.objectives, domains)
     spaces = {name: space for name, space in methods.spaces.items() if name not in lacking}
-    methods = dataclasses.replace(methods, spaces=spaces)
-    methods = vet(methods, config, domains, training.inputs.shape[1], len(dataset.classes))
 
     used = set(itertools.chain(model_space, *spaces.values()))
     idle = [f"search.space.{name}" for name in config.search.space if name not in used]
@@ -190,6 +188,8 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
             for draw in range(draws[name])
             for seed in range(1 if name == RESIDUAL else config.search.seeds)
         ]
+    methods = dataclasses.replace(methods, spaces=spaces)
+    methods = vet(methods, config, runs, domains, training.inputs.shape[1], len(dataset.classes))
     evaluations = evenly_spaced(steps, config.train.evaluations)
     return Plan(
         config,

@@ -23,13 +23,17 @@ def check_shapes(predictions: jax.Array, targets: jax.Array, loss: str) -> None:
 
 
 def row_losses(predictions: jax.Array, targets: jax.Array, *, loss: str) -> jax.Array:
-    """One loss per target. For `cross_entropy`, predictions are logits and targets are indices."""
+    """One loss per target. For `cross_entropy`, predictions are logits and targets are indices.
+
+    A target that is no class gives NaN, and not a perfect fit.
+    """
     check_shapes(predictions, targets, loss)
     predictions = as_accurate(predictions)
     if loss == "cross_entropy":
         # A mask differentiates to a select, where indexing would need a slow scatter.
         is_target = targets[..., None] == jnp.arange(predictions.shape[-1])
-        return -jnp.where(is_target, jax.nn.log_softmax(predictions), 0).sum(axis=-1)
+        losses = -jnp.where(is_target, jax.nn.log_softmax(predictions), 0).sum(axis=-1)
+        return losses * jnp.where(is_target.any(axis=-1), 1, jnp.nan)
     residuals = predictions - targets
     # Unlike jnp.abs, this has zero gradient at an exact fit.
     return residuals * (jnp.sign(residuals) if loss == "mae" else residuals)

@@ -75,6 +75,7 @@ class Dataset:
         roles: What each of the target, source and time columns is, in words.
         notes: What the user should know about how the table was used.
         caveat: What every output must say, if the files are not what they stand for.
+        decimal: The mark that the table's numbers were written with, if they showed one.
         overview: Summaries for the report's pictures.
     """
 
@@ -87,6 +88,7 @@ class Dataset:
     notes: Sequence[str] = ()
     classes: Sequence[str] = ()
     caveat: str = ""
+    decimal: str | None = None
     overview: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def standard_targets(self, split: Split) -> np.ndarray:

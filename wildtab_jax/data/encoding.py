@@ -219,4 +219,4 @@ def _is_id(name: str, numbers: np.ndarray) -> bool:
 def _levels(values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each row's index into some levels. A missing value is a level of its own."""
     codes, spellings = pd.factorize(values)
-    return codes, np.array([*map(label_key, spellings), ""], object)
+    return codes, np.array([*map(label_key, spellings.to_numpy()), ""], object)

@@ -57,6 +57,9 @@ def respell_numbers(table: pd.DataFrame, decimal: str | None, likely: str | None
         table: One file's columns.
         decimal: The decimal mark, if the user has named it.
         likely: The mark to assume if no cell says otherwise.
+
+    Returns:
+        The table, with the marks that were named or shown in `attrs["marks"]`.
     """
     text = {name: table[name] for name in table if table[name].dtype == "str"}
     shown = {name: _marks_shown(_bare(cells.head(_SAMPLE_ROWS))[0]) for name, cells in text.items()}
@@ -69,6 +72,7 @@ def respell_numbers(table: pd.DataFrame, decimal: str | None, likely: str | None
         table[name] = _as_plain(cells, is_point)
         if table[name].dtype == "str" and cells.str.match(_MAY_BE_NUMBER).any():
             table[name] = _respell(cells, decimal, fallback)
+    table.attrs = {"marks": {decimal} if decimal else in_file}
     return table
 
 

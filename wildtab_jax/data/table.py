@@ -33,16 +33,13 @@ def from_table(table: pd.DataFrame, settings: Data, fold: int | None = 0) -> Dat
     table = table.reset_index(drop=True)
     known, notes = read_roles(table, settings)
     try:
-        splits, sources, split_notes = _assign(known, table, settings, fold or 0)
-        splits = split.thin_training(split.hold_out_in_domain(splits, settings), settings)
-        split.check_sizes(splits)
+        splits, sources, split_notes = _assign(known, table, settings, fold)
+        if fold is not None:
+            splits = split.thin_training(split.hold_out_in_domain(splits, settings), settings)
+            split.check_sizes(splits)
     except UserError as error:  # the dropped rows may be the cause
         where = [f"In fold {fold} of data.folds={settings.folds}:"] if settings.folds > 1 else []
         raise UserError("\n".join([*notes, *where, str(error)])) from None
-    if fold is None:
-        splits = np.where(
-            (splits == split.UNUSED) & bool(settings.split_column), splits, split.TRAIN
-        )
     if settings.task == "classification":
         targets, classes, target_notes = index_classes(known["target"], splits)
     else:
@@ -58,17 +55,27 @@ def from_table(table: pd.DataFrame, settings: Data, fold: int | None = 0) -> Dat
     notes += [*split_notes, *target_notes, *dataset.notes]
     notes += [*column_notes(dataset.columns, table), *leak_notes(dataset)]
     notes += time_copy_notes(dataset, rows)
-    return dataclasses.replace(dataset, roles=_describe_roles(settings, rows, classes), notes=notes)
+    return dataclasses.replace(
+        dataset,
+        roles=_describe_roles(settings, rows, classes),
+        notes=notes,
+        decimal=table.attrs.get("decimal"),
+    )
 
 
 def _assign(
-    known: pd.DataFrame, table: pd.DataFrame, settings: Data, fold: int
+    known: pd.DataFrame, table: pd.DataFrame, settings: Data, fold: int | None
 ) -> tuple[np.ndarray, pd.Categorical | None, list[str]]:
     """Each row's block and source, and notes on them."""
-    periods = [np.ones((3, len(known)), np.bool_)] * (fold + 1)  # of each fold up to this one
+    splits = np.full(len(known), split.TRAIN)
     if settings.split_column:
         splits = split.from_column(table[settings.split_column].take(known.index))
+    if fold is None:
+        splits = np.where(splits == split.UNUSED, splits, split.TRAIN)
+    if fold is None or settings.split_column:
         return splits, _sources(known, settings, early=splits == split.TRAIN)[0], []
+
+    periods = [np.ones((3, len(known)), np.bool_)] * (fold + 1)  # of each fold up to this one
     if "time" in known:
         times = known["time"].to_numpy()
         periods = [split.time_blocks(times, settings, each) for each in range(fold + 1)]

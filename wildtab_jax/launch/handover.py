@@ -1,4 +1,4 @@
-"""The prepared data and the plan, on their way from the launcher to its jobs.
+"""The prepared data and the config, on their way from the launcher to its jobs.
 
 These files are pickles, for this launch alone. They are removed once the search is complete.
 """
@@ -10,7 +10,7 @@ import cloudpickle
 import joblib
 
 from wildtab_jax.files import atomic, remove_folder
-from wildtab_jax.plan import Plan
+from wildtab_jax.plan import Plan, make_plan
 
 _FOLDER = "prepared"
 
@@ -20,14 +20,14 @@ def write_plans(folder: Path, plans: Sequence[Plan]) -> None:
         scratch.mkdir(mode=0o700)
         joblib.dump([plan.dataset for plan in plans], scratch / "data")
         # Only cloudpickle can carry functions that a config file defines.
-        rest = [vars(plan) | {"dataset": None} for plan in plans]
-        (scratch / "plans").write_bytes(cloudpickle.dumps(rest))
+        (scratch / "config").write_bytes(cloudpickle.dumps(plans[0].config))
 
 
 def read_plans(folder: Path) -> list[Plan]:
-    rest = cloudpickle.loads((folder / _FOLDER / "plans").read_bytes())
+    """They are made afresh, since the user's modules may have changed while the job was queued."""
+    config = cloudpickle.loads((folder / _FOLDER / "config").read_bytes())
     datasets = joblib.load(folder / _FOLDER / "data", mmap_mode="r")
-    return [Plan(**fields | {"dataset": each}) for fields, each in zip(rest, datasets, strict=True)]
+    return [make_plan(config, dataset) for dataset in datasets]
 
 
 def discard(folder: Path) -> None:

@@ -6,6 +6,7 @@ Only the store knows what is done. The scheduler is asked merely which jobs are 
 import contextlib
 import json
 import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from wildtab_jax.store.study import stored_folds
 
 FOLDER, JOB_NAME = "launch", "wildtab"
 _FILE = "jobs.json"
+_RETRY_SECONDS = (5, 30, 120)
 
 
 class Job(NamedTuple):
@@ -87,8 +89,12 @@ def show_status(workdir: Path, console: Console) -> None:
 
 def _slurm_queue() -> dict[str, str]:
     command = ["squeue", "--noheader", "--array", f"--name={JOB_NAME}", "--format=%i %T"]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
-    if answer.returncode:
+    for pause in (*_RETRY_SECONDS, 0):  # a busy controller times out now and then
+        answer = subprocess.run(command, capture_output=True, text=True, check=False)
+        if not answer.returncode:
+            break
+        time.sleep(pause)
+    else:
         raise OSError(f"squeue failed, though the jobs may be running: {answer.stderr.strip()}")
     states = dict(line.split() for line in answer.stdout.splitlines())
     return {job: "queued" if state == "PENDING" else "running" for job, state in states.items()}

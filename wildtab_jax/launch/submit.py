@@ -85,7 +85,7 @@ def launch(
         if not wait or not any(each.queue for each in statuses):
             break
         time.sleep(POLL_SECONDS[resources.scheduler])
-    if not wait:
+    if any(each.queue for each in statuses):
         console.print("wildtab status follows them. The last to end writes the report.")
         return
     if failed := [str(index) for index, state in enumerate(shown) if state == "failed"]:
@@ -165,29 +165,22 @@ def _to_slurm(tasks: Sequence[SliceTask], folder: Path, resources: Resources) ->
 
 def _to_this_machine(tasks: Sequence[SliceTask], folder: Path, resources: Resources) -> list:
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    jobs = []
+    gpus, jobs = _visible_gpus(tasks[0].part[1] * resources.gpus), []
     for position, task in enumerate(tasks):
         executor = submitit.LocalExecutor(folder, max_num_timeout=_MAX_TIMEOUTS)
-        first_gpu = task.part[0] * resources.gpus
         executor.update_parameters(
-            timeout_min=resources.minutes or _LOCAL_MINUTES,
-            gpus_per_node=resources.gpus,
-            visible_gpus=_visible_gpus(first_gpu + resources.gpus)[first_gpu:],
-            stderr_to_stdout=True,
+            timeout_min=resources.minutes or _LOCAL_MINUTES, stderr_to_stdout=True
         )
         own = cores[position :: len(tasks)] if len(cores) >= len(tasks) else ()
-        jobs.append(executor.submit(dataclasses.replace(task, cores=own)))
+        own_gpus = gpus[task.part[0] * resources.gpus :][: resources.gpus]
+        jobs.append(executor.submit(dataclasses.replace(task, cores=own, gpus=own_gpus)))
     return jobs
 
 
-def _visible_gpus(count: int) -> list[int]:
-    """The first few that this process was given, so that no slice takes someone else's."""
+def _visible_gpus(count: int) -> list[str]:
+    """Of those that this process was given, so that no slice takes someone else's."""
     given = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if given is None:
-        return list(range(count))
-    numbers = [int(each) for each in given.split(",") if each.strip().isdigit()]
-    if len(numbers) < count:
-        raise UserError(
-            f"--slices and --gpus need more GPU numbers than CUDA_VISIBLE_DEVICES={given}."
-        )
-    return numbers[:count]
+    gpus = list(map(str, range(count))) if given is None else given.replace(",", " ").split()
+    if len(gpus) < count:
+        raise UserError(f"--slices and --gpus need {count} GPUs, but CUDA_VISIBLE_DEVICES={given}.")
+    return gpus

@@ -20,6 +20,7 @@ class SliceTask(Checkpointable):
     Attributes:
         search_path: The launcher's, on which a user's own modules lie.
         cores: Those of this machine to keep to, if any are named.
+        gpus: Likewise.
     """
 
     workdir: Path
@@ -27,10 +28,13 @@ class SliceTask(Checkpointable):
     part: tuple[int, int]
     search_path: Sequence[str]
     cores: Sequence[int] = ()
+    gpus: Sequence[str] = ()
 
     def __call__(self) -> None:
         if self.cores and hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, self.cores)
+        if self.gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
         sys.path += [each for each in self.search_path if each not in sys.path]
         # submitit would requeue at once on its signal. The sweep must save first.
         stop, warned = threading.Event(), threading.Event()

@@ -9,10 +9,11 @@ import numpy as np
 
 from wildtab_jax.config import Config, freeze
 from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.methods import find_methods, vet
+from wildtab_jax.methods import model_digests
+from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.predict.folder import DESCRIPTION, read_predictor
-from wildtab_jax.predict.predictor import Member, Predictor, Radius, from_study
-from wildtab_jax.records import RECOMMENDED
+from wildtab_jax.predict.predictor import Member, Predictor, Radius, from_study, own_code_needed
+from wildtab_jax.records import MODEL_NAMES, OBJECTIVE_NAMES, RECOMMENDED
 from wildtab_jax.selection import best_per_seed
 from wildtab_jax.store import recommended
 from wildtab_jax.store.study import Study, code_setting, read_study, stored_folds
@@ -43,7 +44,7 @@ def load_predictor(folder: Path, wanted: Wanted, own: Mapping[str, Any]) -> Pred
     if method != RECOMMENDED:
         predictor = _from_runs(folder, study, wanted._replace(method=method)).with_own(own)
         if predictor.extractor:
-            _check_code(study, predictor, own)
+            _check_code(study, predictor, predictor.extractor)
         return predictor
     if narrowed:
         raise UserError(
@@ -66,7 +67,7 @@ def latest_study(workdir: Path) -> tuple[Path, Study]:
 
 def stored_config(study: Study, predictor: Predictor, own: Mapping[str, Any]) -> Config:
     """The search's config, for just the objectives that the predictor is made of."""
-    objectives = sorted({member.run.id.objective for member in predictor.members}) or ["erm"]
+    objectives = sorted({member.run.id.objective for member in predictor.members})
     settings = {**study.config, "objectives": objectives, "baselines": (), "recommend": False}
     settings["data"] = {**study.config["data"], "path": study.data["path"]}
     settings["search"] = {
@@ -74,10 +75,9 @@ def stored_config(study: Study, predictor: Predictor, own: Mapping[str, Any]) ->
         "space": _space_edits(study),
         "baseline_draws": None,
     }
-    try:
-        return freeze(settings, own)
-    except UserError as error:
-        raise UserError(f"{error}\nIf it is your own, add --config=FILE.") from error
+    if absent := {*objectives, predictor.model.name} - {*OBJECTIVE_NAMES, *MODEL_NAMES, *own}:
+        raise own_code_needed(min(absent))
+    return freeze(settings, own)
 
 
 def _space_edits(study: Study) -> dict[str, Any]:
@@ -126,11 +126,12 @@ def _from_runs(folder: Path, study: Study, wanted: Wanted) -> Predictor:
     return dataclasses.replace(predictor, notes=[*predictor.notes, note])
 
 
-def _check_code(study: Study, predictor: Predictor, own: Mapping[str, Any]) -> None:
-    name, inputs = predictor.model.name, sum(each.width for each in predictor.encodings)
-    config = stored_config(study, dataclasses.replace(predictor, members=[]), own)
-    digests = vet(find_methods(config), config, 1, inputs, len(predictor.classes)).digests
-    if digests[name] != study.settings[code_setting(name)]:
-        raise UserError(
-            f"The code of the model {name}, as JAX traces it, has changed since training."
-        )
+def _check_code(study: Study, predictor: Predictor, extractor: Extractor) -> None:
+    runs, inputs = (
+        [each.run for each in predictor.members],
+        sum(e.width for e in predictor.encodings),
+    )
+    digests = model_digests(extractor, predictor.model, runs, inputs, len(predictor.classes))
+    for name, digest in digests.items():
+        if digest != study.methods.get(name, {}).get(code_setting(name)):
+            raise UserError(f"The code of {name}, as JAX traces it, has changed since training.")

@@ -14,6 +14,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from wildtab_jax.config import Data
+from wildtab_jax.data.labels import column_key
 from wildtab_jax.data.reading.files import find_files, naming
 from wildtab_jax.data.reading.formats import PARQUET, read_pieces
 from wildtab_jax.errors import UserError, listing
@@ -36,7 +37,10 @@ def predict_files(
     predictor: Predictor, source: str, output: Path, reading: Mapping[str, Any]
 ) -> Written:
     """`reading` overrides how the training table was read."""
-    files, settings = find_files(source, "--input"), Data(**{**predictor.reading, **reading})
+    files, settings = (
+        find_files(source, "--input"),
+        Data(**{"encoding": predictor.reading["encoding"], **reading}),
+    )
     check_output(output, files)
     rows, flagged, notes = 0, 0, []
     with atomic(output) as scratch, _writer(scratch) as write, ThreadPoolExecutor(1) as pool:
@@ -85,6 +89,13 @@ def _writer(path: Path) -> Iterator[Callable[[pa.Table, Path], None]]:
     def write(table: pa.Table, source: Path) -> None:
         nonlocal schema, parquet
         is_first, schema = schema is None, schema or table.schema.remove_metadata()
+        spelling = {column_key(name): name for name in schema.names} | {
+            name: name for name in schema.names
+        }
+        names = [
+            spelling.get(name, spelling.get(column_key(name), name)) for name in table.column_names
+        ]
+        table = table.rename_columns(names)
         if differing := sorted(set(table.column_names) ^ set(schema.names)):
             raise UserError(f"{source} differs from the first file in {listing(differing)}.")
         table = table.select(schema.names)

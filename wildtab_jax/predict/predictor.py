@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -59,7 +60,7 @@ class Predictor:
         name: Says which runs it is made of.
         scores: Under names like `test_out_mae`, as they were measured in the search.
         notes: What its user should know.
-        reading: The `data` settings that say how the training table was written.
+        reading: The training table's encoding, and its decimal mark if it showed one.
         witness: What the first network gives for a fixed input, if its code is the user's own.
         offset: Added to the standardised prediction.
     """
@@ -88,16 +89,16 @@ class Predictor:
     def predict(self, data: pd.DataFrame) -> pd.DataFrame:
         """The rows of `data`, with the columns that `wildtab predict` adds."""
         try:
-            added = self.added_columns(read_frame(data), decimal=self.reading["decimal"])
+            added = self.added_columns(read_frame(data), decimal=None)
         except UserError as error:
             raise UserError(f"In the DataFrame: {error}") from error
         return data.assign(**added)
 
     def added_columns(self, sheet: Sheet, decimal: str | None) -> dict[str, np.ndarray]:
-        columns = input_columns(sheet, self.encodings, decimal)
+        columns = input_columns(sheet, self.encodings, decimal, self.reading["decimal"])
         outputs = self.outputs(encode(self.encodings, columns.__getitem__, len(sheet.table)))
         if self.classes:
-            added = {"prediction": np.array(self.classes, object)[outputs.argmax(axis=1)]}
+            added = {"prediction": _typed(self.classes)[outputs.argmax(axis=1)]}
             added |= {f"probability_{name}": outputs[:, i] for i, name in enumerate(self.classes)}
         else:
             predictions = self.in_units(outputs)
@@ -153,10 +154,7 @@ class Predictor:
         if self.model.name in MODEL_NAMES or all(each.run.id.is_baseline for each in self.members):
             return self
         if not isinstance(extractor := own.get(self.model.name), Extractor):
-            raise UserError(
-                f"The model {self.model.name} is your own code. Add --config=FILE, with the config "
-                "that defines it."
-            )
+            raise own_code_needed(self.model.name)
         whole = dataclasses.replace(self, extractor=dataclasses.replace(extractor))
         try:
             agrees = not self.witness or np.allclose(whole.testify(), self.witness, 1e-3, 1e-4)
@@ -210,7 +208,7 @@ def from_study(
 ) -> Predictor:
     data, model = study.data, config.Model(**study.config["model"])
     columns: list[Any] = [from_json(each) for each in data["columns"] if each["kind"] != "ignored"]
-    reading = ("target", "source", "decimal", "encoding")
+    settings = study.config["data"]
     return Predictor(
         name,
         target=next(iter(data["roles"])),
@@ -218,13 +216,29 @@ def from_study(
         target_mean=data["target_mean"],
         target_scale=data["target_scale"],
         encodings=columns,
-        reading={each: study.config["data"][each] for each in reading},
+        reading={"encoding": settings["encoding"], "decimal": data["decimal"]},
         model=model,
         members=members,
         radius=radius,
         notes=[data["caveat"]] if data["caveat"] else [],
         extractor=extractor,
     )
+
+
+def own_code_needed(name: str) -> UserError:
+    return UserError(
+        f"{name} is your own code, which is never stored. Add --config=FILE, with the config that "
+        "defines it, or from Python pass it in own=[...]."
+    )
+
+
+def _typed(classes: Sequence[str]) -> np.ndarray:
+    """Classes are stored as text, and come back as booleans or numbers if that is all they are."""
+    if set(classes) == {"False", "True"}:
+        return np.array(classes) == "True"
+    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", each) for each in classes):
+        return pd.to_numeric(np.array(classes))
+    return np.array(classes, object)
 
 
 def _blocks(inputs: np.ndarray) -> list[np.ndarray]:

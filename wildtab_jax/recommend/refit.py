@@ -18,12 +18,19 @@ from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables
 
 _WATCHED_ROWS = 500
+_MOST_CHANGE = 8  # in the target's spread
 
 
 def refit(predictor: Predictor, config: Config, whole: Dataset, console: Console) -> Predictor:
     """Each member keeps its settings, its length and its share."""
     training = whole.splits["train"]
-    console.print(f"Refitting {len(predictor.members)} models on all {len(training.rows):,} rows.")
+    spread = whole.target_scale / predictor.target_scale
+    if not 1 / _MOST_CHANGE < spread < _MOST_CHANGE:
+        raise UserError(
+            f"{predictor.target!r} varies {spread:.3g} times as much as in the search, so its "
+            "intervals would mean nothing. Check its units, or run a search on this table."
+        )
+    console.print(f"Refitting on {len(training.rows):,} rows.")
     # Nothing is held out or chosen. Scores on these rows serve only to notice a run that diverges.
     some = slice(None, None, max(1, len(training.rows) // _WATCHED_ROWS))
     domains = training.domains[some].remove_unused_categories()
@@ -44,7 +51,7 @@ def refit(predictor: Predictor, config: Config, whole: Dataset, console: Console
     total = sum(each.share for each in healthy)
     members = [Member.of(snapshots[each.run.id], 0, each.share / total) for each in healthy]
     caveat = (
-        f"Refitted on all {len(training.rows):,} rows, with none held out. "
+        f"Refitted on {len(training.rows):,} rows, with none held out. "
         "Its scores and intervals come from before the refit."
     )
     return dataclasses.replace(

@@ -28,7 +28,8 @@ class Study:
         config: That of the latest command.
         fingerprint: Of the data as the runs saw it.
         settings: All else that shaped every run, under config field names.
-        methods: The same for the runs of each objective or baseline alone.
+        methods: The same for the runs of each objective or baseline alone, and for each
+            variant of the user's own model.
         draws: How many the latest command asked for, of each of its methods.
         data: The task, encodings and splits.
         environment: The versions and hardware of the latest command that trained.
@@ -124,7 +125,11 @@ def write_study(workdir: Path, study: Study, trained: Collection[str]) -> None:
     with FileLock(workdir / ".lock"):
         stored = check_study(workdir, study)
         methods = dict(stored.methods) if stored else {}
-        methods |= {name: study.methods[name] for name in trained}
+        methods |= {
+            name: each
+            for name, each in study.methods.items()
+            if name in trained or name not in study.draws
+        }
         content = {"format": FORMAT, **dataclasses.asdict(study), "methods": methods}
         if stored and not trained:
             content["environment"] = stored.environment

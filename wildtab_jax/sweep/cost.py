@@ -1,5 +1,6 @@
 """What a search will cost in time, memory and disk. These are estimates."""
 
+import functools
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -20,6 +21,7 @@ _EFFICIENCY = 0.55
 _COMPILE_FLOPS = 2e11
 BASE_BYTES = 1.3e9
 _CHECKPOINTS_KEPT = 2  # on average, of one for each rule
+_WIDE_SIZE = 4096  # a smaller product would not fill an accelerator
 _LONG_SECONDS = 1800
 
 
@@ -60,19 +62,18 @@ def describe_time(plan: Plan, seconds: float) -> str:
     return text
 
 
-def matmul_rate(size: int = 1024, repeats: int = 5) -> float:
+def matmul_rate(size: int = 1024, precision: str = "highest", repeats: int = 5) -> float:
     """FLOPs a second in a large float32 matrix product, at best."""
-    matrix, product = jnp.ones((size, size), jnp.float32), jax.jit(_product)
+    matrix, product = (
+        jnp.ones((size, size), jnp.float32),
+        functools.partial(jnp.matmul, precision=precision),
+    )
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         product(matrix, matrix).block_until_ready()
         times.append(time.perf_counter() - start)
     return 2 * size**3 / min(times)
-
-
-def _product(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.matmul(a, b, precision="highest")
 
 
 def run_work(plan: Plan, batches: Sequence[Batch], baselines: Sequence[Run]) -> dict[RunId, float]:
@@ -88,7 +89,11 @@ def run_work(plan: Plan, batches: Sequence[Batch], baselines: Sequence[Run]) -> 
 def estimate_seconds(work: Collection[float]) -> float:
     """For runs with these FLOPs left."""
     if devices.is_wide():
-        return sum(work) / (_EFFICIENCY * matmul_rate() * devices.count())
+        return sum(work) / (
+            _EFFICIENCY
+            * matmul_rate(_WIDE_SIZE if jax.default_backend() != "cpu" else 1024)
+            * devices.count()
+        )
     return max(sum(work), devices.cores() * max(work)) / (_EFFICIENCY * matmul_rate())
 
 

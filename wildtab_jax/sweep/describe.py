@@ -26,6 +26,9 @@ def describe_study(plan: Plan) -> Study:
     lacking = [name for name in HELD_OUT_SPLITS if not dataset.splits[name].has_mape]
     if lacking and not dataset.classes:
         notes.append(f"MAPE is left empty for {', '.join(lacking)}: targets reach or cross zero.")
+    methods = {name: _describe_space(space) for name, space in plan.methods.spaces.items()}
+    for owner, digest in plan.methods.digests.items():
+        methods.setdefault(owner, {})[code_setting(owner)] = digest
     return Study(
         config=config.as_settings(),
         fingerprint=dataset.fingerprint,
@@ -36,9 +39,9 @@ def describe_study(plan: Plan) -> Study:
             "train.evaluations": len(plan.evaluations),
             "train.batch_size": config.train.batch_size,
             "train.loss": config.train.loss,
-            **_describe(plan, config.model.name, plan.methods.model_space),
+            **_describe_space(plan.methods.model_space),
         },
-        methods={name: _describe(plan, name, space) for name, space in plan.methods.spaces.items()},
+        methods=methods,
         draws=plan.draws,
         data={
             "path": path if path in (None, IN_MEMORY) else str(user_path(path).absolute()),
@@ -47,6 +50,7 @@ def describe_study(plan: Plan) -> Study:
             "target_mean": dataset.target_mean,
             "target_scale": dataset.target_scale,
             "caveat": dataset.caveat,
+            "decimal": dataset.decimal,
             "roles": dataset.roles,
             "columns": [to_json(each) for each in dataset.columns],
             "splits": {
@@ -77,11 +81,8 @@ def write_splits(workdir: Path, dataset: Dataset) -> None:
         table.sort_values("row").to_parquet(path, index=False)
 
 
-def _describe(plan: Plan, owner: str, space: Space) -> dict[str, str]:
-    described = {f"search.space.{name}": search.describe(each) for name, each in space.items()}
-    if digest := plan.methods.digests.get(owner):
-        described[code_setting(owner)] = digest
-    return described
+def _describe_space(space: Space) -> dict[str, str]:
+    return {f"search.space.{name}": search.describe(each) for name, each in space.items()}
 
 
 def _environment() -> dict[str, str]:

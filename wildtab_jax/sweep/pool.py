@@ -55,11 +55,14 @@ def train_runs(
     first_uses = {batch.program: batch for batch in reversed(batches)}
     upcoming = iter(dict.fromkeys(batch.program for batch in batches))
     pool = ThreadPoolExecutor(devices.cores())
-    trainers = ThreadPoolExecutor(1) if plan.wide else pool
+    # An accelerator must never wait behind the baselines.
+    trainers, compilers = (
+        map(ThreadPoolExecutor, (1, devices.cores())) if plan.wide else (pool, pool)
+    )
 
     def compile_next() -> None:
         if program := next(upcoming, None):
-            compiled[program] = pool.submit(sizing.prepare, plan, tables, first_uses[program])
+            compiled[program] = compilers.submit(sizing.prepare, plan, tables, first_uses[program])
 
     try:
         # Compiling keeps a few programs ahead of training, so that no core waits for another.
@@ -77,13 +80,15 @@ def train_runs(
             yield _drain(news)
             for future in done:
                 future.result()
+        yield _drain(news)  # so that a save need not wait for the compilers
     except BaseException:
         stop.set()
         raise
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        trainers.shutdown(cancel_futures=True)
-        pool.shutdown()
+        for each in (trainers, compilers, pool):
+            each.shutdown(wait=False, cancel_futures=True)
+        for each in (trainers, compilers, pool):
+            each.shutdown()
     yield _drain(news)
 
 

@@ -70,7 +70,7 @@ class Sweep:
             try:
                 feed = train_runs(plan, Tables(plan.dataset), batches, baselines, saved, stop)
                 with contextlib.closing(feed):
-                    self._follow(feed, tracker)
+                    self._follow(feed, tracker, stop)
             except jax.errors.JaxRuntimeError as error:
                 if sizing.is_out_of_memory(error):
                     raise sizing.too_large() from error
@@ -81,12 +81,15 @@ class Sweep:
         if tracker.finished < len(missing):
             raise KeyboardInterrupt
 
-    def _follow(self, feed: Iterator[dict[RunId, Progress]], tracker: Tracker) -> None:
+    def _follow(
+        self, feed: Iterator[dict[RunId, Progress]], tracker: Tracker, stop: threading.Event
+    ) -> None:
         next_save = time.monotonic() + SAVE_SECONDS
         for news in feed:
             self._unsaved |= news
             tracker.update(progress.run.record for progress in news.values())
-            if self._unsaved and (start := time.monotonic()) >= next_save:
+            start = time.monotonic()
+            if self._unsaved and (start >= next_save or stop.is_set()):
                 self._save()
                 next_save = start + max(SAVE_SECONDS, (time.monotonic() - start) / MAX_SAVING_SHARE)
 

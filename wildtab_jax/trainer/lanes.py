@@ -56,8 +56,9 @@ def _state(program: Program, run: Run, variables: Params, domains: int) -> RunSt
     if objective.adversary:
         key = _run_keys(run.id.draw, run.id.seed).adversary
         adversary = new_player(objective.adversary.init(key, program.model.width, domains))
+    carried = jax.tree.map(jnp.asarray, objective.init(domains))
     model = new_player(variables["params"])
-    return RunState(model, variables.get("constants", {}), adversary, objective.init(domains))
+    return RunState(model, variables.get("constants", {}), adversary, carried)
 
 
 _run_keys = jax.jit(run_keys)

@@ -23,13 +23,13 @@ from wildtab_jax.penalties import domain_risks
 # A hinge or an anneal must be active in at least one of these probes.
 _SCALES, _STEPS = (1.0, 0.01, 100.0, 1.0, 0.01, 100.0), (0, 100, 1000, 10**4, 10**5, 10**8)
 _STEPS_IN_A_ROW = 3  # for state to take effect
-_INPUTS = 5
 
 
 def vet_objective(
     definition: Definition,
     draws: Sequence[Mapping[str, float]],
     features: tuple[int, int, int],
+    inputs: int,
     domains: int,
     classes: int,
     loss: str,
@@ -51,7 +51,7 @@ def vet_objective(
         logits if classes else logits[..., 0],
         random.integers(classes, size=shape) if classes else scales * random.normal(size=shape),
     )
-    probe = jax.vmap(functools.partial(_probe, definition, domains, loss))
+    probe = jax.vmap(functools.partial(_probe, definition, inputs, domains, loss))
     with _users_code(f"The objective {definition.name}"):
         digest = _digest(probe, *probes)
         gradients, from_erm, moves_otherwise, _ = jax.device_get(jax.jit(probe)(*probes))
@@ -72,6 +72,7 @@ def vet_objective(
 
 def _probe(
     definition: Definition,
+    inputs: int,
     domains: int,
     loss: str,
     hparams: Mapping[str, jax.Array],
@@ -84,10 +85,17 @@ def _probe(
     objective, ids, key = definition.bind(hparams), jnp.arange(len(features)), rng.key(0)
     adversary = objective.adversary and objective.adversary.init(key, features.shape[2], domains)
 
+    start = objective.init(domains)
+    if any(
+        jnp.issubdtype(jnp.asarray(each).dtype, jax.dtypes.prng_key)
+        for each in jax.tree.leaves(start)
+    ):
+        raise ValueError("its state cannot hold a random key. Fold outputs.step into one instead")
+
     def risks_of(predictions: jax.Array) -> jax.Array:
         return domain_risks(predictions, targets, loss=loss)[0]
 
-    def loss_of(features: jax.Array, predictions: jax.Array, state: Any) -> tuple:
+    def loss_of(features: jax.Array, predictions: jax.Array, adversary: Any, state: Any) -> tuple:
         risks = risks_of(predictions)
         outputs = Outputs(features, predictions, targets, risks, ids, step, loss, adversary)
         value, state = objective.loss(state, outputs)
@@ -96,11 +104,13 @@ def _probe(
         return jnp.asarray(value, float), state
 
     def once(state: Any, _: None) -> tuple:
-        return jax.grad(loss_of, (0, 1), has_aux=True)(features, predictions, state)[::-1]
+        return jax.grad(loss_of, (0, 1, 2), has_aux=True)(features, predictions, adversary, state)[
+            ::-1
+        ]
 
-    gradients: tuple[jax.Array, jax.Array]
-    _, gradients = jax.lax.scan(once, objective.init(domains), length=_STEPS_IN_A_ROW)
-    in_features, in_predictions = gradients
+    gradients: tuple[jax.Array, jax.Array, Any]
+    _, gradients = jax.lax.scan(once, start, length=_STEPS_IN_A_ROW)
+    in_features, in_predictions, in_adversary = gradients
     erm = jax.grad(lambda predictions: risks_of(predictions).mean())(predictions)
     size = jnp.abs(in_features).sum() + jnp.abs(in_predictions).sum()
     from_erm = jnp.abs(in_features).sum() + jnp.abs(in_predictions - erm).sum()
@@ -110,30 +120,27 @@ def _probe(
     changed = jnp.array(
         [a != b for a, b in zip(update._replace(restart=False), plain, strict=True)]
     )
-    batch = Batch(features[..., :_INPUTS], targets, ids)
+    batch = Batch(features[..., np.arange(inputs) % features.shape[2]], targets, ids)
     rest = (
         update,
+        in_adversary,
         objective.augment and objective.augment(key, batch),
         objective.adversary and objective.adversary.schedule(step, plain),
     )
     return size, from_erm, changed.any() | bool(objective.augment), rest
 
 
-def vet_model(name: str, models: Sequence[Model], hparams: Mapping[str, float], inputs: int) -> str:
-    """Returns a digest of these variants of a model, if they can be traced."""
+def vet_model(name: str, model: Model, hparams: Mapping[str, float], inputs: int) -> str:
+    """Returns the model's digest, if it can be traced."""
 
     def probe(key: jax.Array, x: jax.Array, hparams: Mapping[str, jax.Array]) -> list:
-        found = []
-        for model in models:
-            variables = model.init(key, x, hparams, train=False)
-            if others := variables.keys() - {"params"}:
-                raise ValueError(f"only params are trained and stored, but it has {min(others)}")
-            for train in (False, True):
-                apply = functools.partial(
-                    model.apply, x=x, hparams=hparams, train=train, rngs={"dropout": key}
-                )
-                outputs, pull_back = jax.vjp(apply, variables)
-                found += [outputs, pull_back(outputs)]
+        variables, found = model.init(key, x, hparams, train=False), []
+        if others := variables.keys() - {"params"}:
+            raise ValueError(f"only params are trained and stored, but it has {min(others)}")
+        for train, rngs in ((False, None), (True, {"dropout": key})):
+            apply = functools.partial(model.apply, x=x, hparams=hparams, train=train, rngs=rngs)
+            outputs, pull_back = jax.vjp(apply, variables)
+            found += [outputs, pull_back(outputs)]
         return found
 
     with _users_code(f"The model {name}"):

@@ -41,6 +41,7 @@ def read_table(source: str | pd.DataFrame, settings: Data) -> tuple[pd.DataFrame
     files: Sequence = find_files(source) if isinstance(source, str) else [Path("the DataFrame")]
     tables: list[pd.DataFrame] = []
     units: dict[str, str] = {}
+    marks: set[str] = set()
     notes, cells, size = [], 0, 0
     for file in files:
         with naming(file, settings):
@@ -49,6 +50,7 @@ def read_table(source: str | pd.DataFrame, settings: Data) -> tuple[pd.DataFrame
             rest = table.drop(columns=_as_written(table, settings))
             check_units(rest, units)
             numbers = respell_numbers(rest, DECIMAL_MARKS[settings.decimal], likely_decimal)
+            marks |= numbers.attrs.pop("marks")
             table[numbers.columns] = numbers
             cells, size = cells + table.size, size + table.memory_usage().sum()
             check_size(cells=cells, size=size)
@@ -58,7 +60,7 @@ def read_table(source: str | pd.DataFrame, settings: Data) -> tuple[pd.DataFrame
     if not tables:
         raise UserError(f"{files[0]} has a header, but no rows.")
     table = _concatenate(tables)
-    table.attrs = {"units": units} if units else {}
+    table.attrs = {"units": units, "decimal": marks.pop() if len(marks) == 1 else None}
     return table, notes
 
 

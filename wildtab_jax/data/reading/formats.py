@@ -14,11 +14,18 @@ import pyarrow.parquet as pq
 from wildtab_jax.config import Data
 from wildtab_jax.data.labels import label_key
 from wildtab_jax.data.reading import limits
-from wildtab_jax.data.reading.grid import HEADER_SEARCH_ROWS, data_rows, header_score, name_columns
+from wildtab_jax.data.reading.grid import (
+    HEADER_SEARCH_ROWS,
+    data_rows,
+    header_score,
+    name_columns,
+    rows_to_predict,
+)
 from wildtab_jax.data.reading.text import find_layout, text_pieces
 from wildtab_jax.errors import UserError, listing, unknown
 
 PARQUET, WORKBOOK, TEXT = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods"), (".csv", ".tsv")
+_INDEX = "__index_level_"  # how pandas stores an index without a name
 
 
 class Sheet(NamedTuple):
@@ -34,7 +41,8 @@ def read_file(path: Path, settings: Data) -> Sheet:
     if path.suffix.lower() in PARQUET:
         return Sheet(_read_parquet(path), [], ".")
     if path.suffix.lower() in WORKBOOK:
-        return _workbook_sheet(path, wanted, settings)
+        grid = _read_workbook(path, wanted, settings.sheet)
+        return _typed(*data_rows(grid, settings.target, settings.source), settings)
     limits.check_size(size=path.stat().st_size)
     layout, pieces, cells, size = find_layout(path, wanted, settings.encoding), [], 0, 0
     for piece in text_pieces(path, layout, settings.encoding):
@@ -52,12 +60,14 @@ def read_pieces(
     if path.suffix.lower() in PARQUET:
         with pq.ParquetFile(path, pre_buffer=False) as file:
             limits.check_size(columns=file.metadata.num_columns)
-            for batch in file.iter_batches(limits.PIECE_CELLS // file.metadata.num_columns):
+            names = [name for name in file.schema_arrow.names if not name.startswith(_INDEX)]
+            for batch in file.iter_batches(limits.PIECE_CELLS // (len(names) or 1), columns=names):
                 table = _with_partitions(pa.table(batch), path)
                 yield Sheet(_from_arrow(table), [], "."), table
         return
     if path.suffix.lower() in WORKBOOK:
-        sheets: Iterable[Sheet] = [_workbook_sheet(path, wanted, settings)]
+        grid = _read_workbook(path, wanted, settings.sheet)
+        sheets: Iterable[Sheet] = [_typed(*rows_to_predict(grid, True, True), settings)]
     else:
         sheets = _text_sheets(path, wanted, settings)
     for sheet in sheets:
@@ -71,12 +81,10 @@ def _text_sheets(path: Path, wanted: Collection[str], settings: Data) -> Iterato
         ends = index == 0, following is None
         # A column without a name that is blank here may not be in the next piece.
         grid = name_columns(layout.header, piece, keep_blank=not all(ends))
-        yield Sheet(*data_rows(grid, settings.target, settings.source, ends), layout.likely_decimal)
+        yield Sheet(*rows_to_predict(grid, *ends), layout.likely_decimal)
 
 
-def _workbook_sheet(path: Path, wanted: Collection[str], settings: Data) -> Sheet:
-    grid = _read_workbook(path, wanted, settings.sheet)
-    table, notes = data_rows(grid, settings.target, settings.source)
+def _typed(table: pd.DataFrame, notes: list[str], settings: Data) -> Sheet:
     return Sheet(table.apply(_keep_cell_types, args=[settings.decimal]), notes, ".")
 
 
@@ -95,7 +103,7 @@ def _flat_columns(schema: pa.Schema) -> list[str]:
         field.name
         for field in schema
         if not (pa.types.is_nested(field.type) or "binary" in str(field.type))
-        and not field.name.startswith("__index_level_")
+        and not field.name.startswith(_INDEX)
     ]
 
 

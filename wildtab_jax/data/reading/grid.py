@@ -42,22 +42,10 @@ def name_columns(
 
 
 def data_rows(
-    table: pd.DataFrame,
-    target: str | None,
-    source: str | None,
-    ends: tuple[bool, bool] = (True, True),
+    table: pd.DataFrame, target: str | None, source: str | None
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Drops blank rows, repeated headers, and units, totals and footnotes. Says what went.
-
-    `ends` says whether these rows begin the file, and whether they end it.
-    """
-    filled = np.zeros(len(table), np.int32)
-    for name in table:
-        filled += _filled(table[name]).to_numpy()
-    is_header = filled > 0
-    for name in table:
-        if is_header.any() and not name.startswith("column "):
-            is_header[is_header] = table[name][is_header].astype(str).str.strip() == name
+    """Drops blank rows, repeated headers, and units, totals and footnotes. Says what went."""
+    filled, is_header = _survey(table)
     is_total, notes = np.zeros(len(table), np.bool_), []
     for name in table:
         if name == table.columns[0] or column_key(name) == column_key(source):
@@ -70,16 +58,53 @@ def data_rows(
     table, filled = table[keep], filled[keep]
 
     first, last = 0, len(table)
-    while ends[0] and first < min(2, last) and _is_units(table.iloc[first : first + 50]):
+    while first < min(2, last) and _is_units(table.iloc[first : first + 50]):
         notes.append(f"Skipped a row of units or descriptions: {_quote(table.iloc[first])}.")
         first += 1
-    while ends[1] and last > max(first, len(table) - _EDGE_ROWS):
+    while last > max(first, len(table) - _EDGE_ROWS):
         is_footnote = filled[last - 1] == 1 and table.shape[1] > 2
         if not (is_footnote or _is_summary(table.iloc[first:last], target)):
             break
         last -= 1
         notes.append(f"Skipped a row of totals or notes: {_quote(table.iloc[last])}.")
     return table.iloc[first:last].reset_index(drop=True), notes
+
+
+def rows_to_predict(
+    table: pd.DataFrame, begins: bool, ends: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """Like `data_rows`, for a piece of a file, but it drops only what is plainly no data.
+
+    A doubtful row would spoil training. Here it costs nothing, and losing a real one would.
+    """
+    filled, is_header = _survey(table)
+    keep = (filled > 0) & ~is_header
+    notes = [f"Skipped blank rows: {blank:,}."] if (blank := (filled == 0).sum()) else []
+    table, filled = table[keep], filled[keep]
+    first, last = 0, len(table)
+    if last > _EDGE_ROWS:
+        first = int(begins and _is_units(table.iloc[:50]) and table.iloc[0].nunique() > 2)
+        while ends and last > len(table) - _EDGE_ROWS:
+            label = tidy(table.iloc[last - 1, 0]).lower()
+            is_remark = filled[last - 1] == 1 and table.shape[1] > 2 and len(label.split()) > 2
+            if not (is_remark or re.fullmatch(rf"{_TOTAL}\W*", label)):
+                break
+            last -= 1
+    skipped = [*range(first), *range(last, len(table))]
+    notes += [f"Skipped a row of units, totals or notes: {_quote(table.iloc[i])}." for i in skipped]
+    return table.iloc[first:last].reset_index(drop=True), notes
+
+
+def _survey(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """How many cells each row fills, and whether it repeats the header."""
+    filled = np.zeros(len(table), np.int32)
+    for name in table:
+        filled += _filled(table[name]).to_numpy()
+    is_header = filled > 0
+    for name in table:
+        if is_header.any() and not name.startswith("column "):
+            is_header[is_header] = table[name][is_header].astype(str).str.strip() == name
+    return filled, is_header
 
 
 def _is_units(rows: pd.DataFrame) -> bool:

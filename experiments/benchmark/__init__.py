@@ -1,0 +1,1 @@
+"""Times each part of the product, beside a peer or a floor."""
