@@ -136,3 +136,26 @@ print({name.split(".")[0] for name in set(sys.modules) - before}, settings == ja
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert printed == "{'wildtab_jax'} True\n"
+
+
+@given(rows=any_rows, ids=any_ids)
+def test_corals_two_ways_of_summing_agree_to_the_second_derivative(rows, ids):
+    with jax.enable_x64(True):
+        few, many = (coral_and_curvature(rows, ids, count) for count in (DOMAINS, 100))
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-9), few, many)
+
+
+@jax.jit(static_argnums=2)
+def coral_and_curvature(rows, ids, count):
+    return jax.jvp(
+        jax.value_and_grad(lambda z: penalties.coral(z, ids, count)), (rows,), (rows**2,)
+    )
+
+
+@pytest.mark.parametrize("penalty", [penalties.coral, penalties.mmd])
+def test_second_derivatives_match_finite_differences(penalty):
+    with jax.enable_x64(True):
+        rows, direction = np.random.default_rng(0).normal(size=(2, 3, 4, 2))
+        gradient = jax.jit(jax.grad(penalty))
+        change = (gradient(rows + 1e-6 * direction) - gradient(rows - 1e-6 * direction)) / 2e-6
+        np.testing.assert_allclose(jax.jvp(gradient, (rows,), (direction,))[1], change, atol=1e-6)

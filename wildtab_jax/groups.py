@@ -57,8 +57,7 @@ class Groups:
     def outer_sums(self, values: jax.Array) -> jax.Array:
         """From `[row, feature]` to `[domain, feature, feature]`."""
         if self.in_blocks:
-            blocks = values.reshape(*self.shape, -1)
-            return jnp.einsum("dri,drj->dij", blocks, blocks, precision="highest")
+            return gram(values.reshape(*self.shape, -1).mT)
         own = jnp.where(self._members()[:, :, None], values[:, None], 0)
         return jnp.einsum("rdi,rj->dij", own, values, precision="highest")
 
@@ -120,6 +119,24 @@ def group(
         raise ValueError(f"domains must be below num_domains={num_domains}, got {domains.max()}")
     ids = ids.astype(jnp.int32)
     return Groups(leading, ids, jax.ops.segment_sum(jnp.ones_like(ids), ids, num_domains))
+
+
+def _gram(rows: jax.Array) -> jax.Array:
+    return jnp.matmul(jax.lax.optimization_barrier(rows), rows.mT, precision="highest")
+
+
+@jax.custom_jvp
+def gram(rows: jax.Array) -> jax.Array:
+    """`rows @ rows.mT`, only for use in a function that gives a matrix and its transpose one value.
+
+    The two halves of its derivative then count the same, so one product does for both.
+    """
+    return _gram(rows)
+
+
+@gram.defjvp
+def _gram_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    return _gram(*primals), 2 * jnp.matmul(tangents[0], primals[0].mT, precision="highest")
 
 
 def _column(values: Any, like: jax.Array) -> Any:

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
 from jax.typing import ArrayLike
 
-from wildtab_jax.groups import Groups, group
+from wildtab_jax.groups import Groups, gram, group
 from wildtab_jax.risks import as_accurate, check_shapes, row_losses, scale_gradients
 
 Features = Annotated[jax.Array, "domain row feature"]
@@ -35,15 +35,19 @@ def coral(
     Each gap is averaged over its entries, and then over the pairs of domains with two rows.
     """
     groups, rows = _feature_rows(features, domains, num_domains, least_rows=2)
-    covariances = groups.divide(groups.outer_sums(groups.centred(rows)), groups.sizes - 1)
-    count = (groups.sizes >= 2).sum()
+    count, width = (groups.sizes >= 2).sum(), rows.shape[1]
 
     def mean_square_gap(moments: jax.Array) -> Scalar:
         # The mean of (a - b)^2 over pairs is twice the unbiased variance: no loop over pairs.
         deviations = jnp.square(moments - groups.average(moments, 2))
         return 2 * groups.average(deviations, 2).mean() * count / jnp.maximum(count - 1, 1)
 
-    return mean_square_gap(groups.means(rows)) + mean_square_gap(covariances)
+    of_means, centred = mean_square_gap(groups.means(rows)), groups.centred(rows)
+    if not groups.in_blocks and len(rows) < len(groups.sizes) * width:
+        # A flat batch pays for every row in every domain's covariance. The same gaps are those
+        # under the kernel (u . v)^2, which costs a product for each pair of rows.
+        return of_means + _mean_gap(groups, jnp.square(gram(centred)), ddof=1) / width**2
+    return of_means + mean_square_gap(groups.divide(groups.outer_sums(centred), groups.sizes - 1))
 
 
 def mmd(
@@ -57,16 +61,9 @@ def mmd(
     # Expanding |u - v|^2 cancels badly, so centre first and set self-distances to exactly zero.
     points -= jax.lax.stop_gradient(groups.average(groups.means(points), 1))
     norms = jnp.square(points).sum(axis=1)
-    distances = norms[:, None] + norms - 2 * jnp.matmul(points, points.T, precision="highest")
+    distances = norms[:, None] + norms - 2 * gram(points)
     distances = jnp.where(jnp.eye(len(points), dtype=bool), 0, jax.nn.relu(distances))
-    kernel = sum(jnp.exp(-gamma * distances) for gamma in _MMD_GAMMAS)
-
-    # Over all pairs of K_aa + K_bb - 2 K_ab, each K_aa counts D - 1 times and each K_ab -1 times.
-    count = (groups.sizes > 0).sum()
-    times = jnp.where(groups.ids[:, None] == groups.ids, count - 1, -1)
-    shares = groups.spread(groups.divide(jnp.ones(len(groups.sizes), points.dtype), groups.sizes))
-    pairs = jnp.maximum(count * (count - 1) // 2, 1)
-    return jnp.sum(times * shares[:, None] * shares * kernel) / pairs
+    return _mean_gap(groups, sum(jnp.exp(-gamma * distances) for gamma in _MMD_GAMMAS), ddof=0)
 
 
 def bottleneck(
@@ -199,6 +196,17 @@ def group_dro(
     shares = jax.nn.log_softmax(before + eta * jax.lax.stop_gradient(risks), where=present)
     after = jnp.where(present, shares + jax.nn.logsumexp(before, where=present), before)
     return jnp.sum(jnp.exp(jax.lax.stop_gradient(shares)) * risks), after
+
+
+def _mean_gap(groups: Groups, kernel: ArrayLike, ddof: int) -> Scalar:
+    """The mean of K_aa + K_bb - 2 K_ab over pairs, where a domain's sums divide by n - ddof."""
+    enough, kernel = groups.sizes > ddof, jnp.asarray(kernel)
+    shares = groups.spread(groups.divide(jnp.asarray(enough, kernel.dtype), groups.sizes - ddof))
+    # Over all pairs, each K_aa counts D - 1 times and each K_ab -1 times.
+    count = enough.sum()
+    times = jnp.where(groups.ids[:, None] == groups.ids, count - 1, -1)
+    pairs = jnp.maximum(count * (count - 1) // 2, 1)
+    return jnp.sum(times * shares[:, None] * shares * kernel) / pairs
 
 
 def _feature_rows(

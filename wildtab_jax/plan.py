@@ -18,15 +18,13 @@ from wildtab_jax.records import RESIDUAL, VALID_SPLITS, Run, RunId
 from wildtab_jax.trainer.sampling import batch_shape
 from wildtab_jax.trainer.step import Program
 
-# On a CPU every program has this many lanes, however many runs there are. XLA rounds differently
-# at other widths, and training amplifies that. Two lanes fit a core's cache.
-LANES = 2
-
+# A core trains two small runs at once, which fit its cache. Above this much work a step, one does.
+_PAIRED_STEP_FLOPS = 4e7
 # With no length given, training takes this many epochs, kept within this range of steps.
 _DEFAULT_EPOCHS, _DEFAULT_STEPS = 5, (2000, 10_000)
-# Up to this much work in a run of the greatest depth, padding every MLP to that depth costs less
-# than compiling a program for each depth.
-_PADDED_FLOPS = 2e10
+# Up to this much work in a padded run, padding costs less than compiling for each shape. A plain
+# MLP's runs share a few shapes, while every draw of an embedding has its own.
+_PADDED_FLOPS, _PADDED_EMBEDDING_FLOPS = 2e10, 1e12
 # An accelerator takes as long over a step of up to this much work as over a smaller one.
 _WIDE_PADDED_STEP_FLOPS = 1e9
 _MAX_BASELINE_DRAWS = 8
@@ -88,11 +86,18 @@ class Plan:
         """The program that trains the run. It never depends on which other runs there are."""
         exact = self.exact_program(run)
         padded = exact._replace(model=exact.model.bucket(self.methods.model_space))
-        # Only plain MLPs have so few shapes that each can have a program.
-        is_long = self.steps * self._model_flops(padded) > _PADDED_FLOPS
-        if self.wide:
-            is_long &= self._model_flops(padded) > _WIDE_PADDED_STEP_FLOPS
-        return exact if is_long and self.config.model.name == "mlp" else padded
+        flops, is_plain = self._model_flops(padded), self.config.model.name == "mlp"
+        if self.wide and not (is_plain and flops > _WIDE_PADDED_STEP_FLOPS):
+            return padded
+        is_long = self.steps * flops > (_PADDED_FLOPS if is_plain else _PADDED_EMBEDDING_FLOPS)
+        return exact if is_long else padded
+
+    def lanes(self, program: Program) -> int:
+        """On one core, however many runs there are.
+
+        XLA rounds differently at other widths, and training amplifies that.
+        """
+        return 2 if self._model_flops(program) <= _PAIRED_STEP_FLOPS else 1
 
     def step_flops(self, program: Program) -> float:
         """Roughly the work in one step of one run."""
@@ -140,8 +145,9 @@ class Plan:
         for fresh, program in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
             # A run left over joins the first batch and takes turns there, so that no lane idles.
             group = sorted(groups[fresh, program], key=lambda run: run.id not in started)
-            count = 1 if self.wide else max(1, len(group) // LANES)
-            edges = [0, *range(len(group) - (count - 1) * LANES, len(group) + 1, LANES)]
+            lanes = self.lanes(program)
+            count = 1 if self.wide else max(1, len(group) // lanes)
+            edges = [0, *range(len(group) - (count - 1) * lanes, len(group) + 1, lanes)]
             batches += [Batch(program, tuple(group[a:b])) for a, b in itertools.pairwise(edges)]
         return batches
 

@@ -90,7 +90,7 @@ def commands(options: Options) -> Section:
 
         shape = Shape(steps=40_000)
         steady = (
-            training.ours(training.plan_for(shape._replace(steps=8000), options))() * shape.steps
+            training.ours(training.plan_for(shape._replace(steps=4000), options))() * shape.steps
         )
         lengths = f"--config.train.steps={shape.steps}", "--config.train.evaluations=10"
         cost = run(folder, *_WILDTAB, *_search(folder, 500_000), *_ONLY_ERM, *lengths, cache="cold")

@@ -5,6 +5,7 @@ as useful if the unpadded model needs it: 6 x rows x its multiplications for one
 """
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import multiprocessing
@@ -26,16 +27,18 @@ from wildtab_jax.config import default_config, override
 from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan, make_plan
-from wildtab_jax.records import HELD_OUT_SPLITS, OBJECTIVE_NAMES
+from wildtab_jax.records import HELD_OUT_SPLITS, OBJECTIVE_NAMES, Run
 from wildtab_jax.sweep.cost import matmul_rate
 from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.trainer.step import Program
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")  # PyTorch needs the rest of a GPU
 
 Section = Iterator[tuple[str, pd.DataFrame]]
 # PyTorch is timed for this share of the steps, which is ample to reach its steady state.
 TORCH_SHARE = 0.1
+PAPER_STEPS = 400_000
 OURS, FLOOR = "wildtab_jax", "matrix product"
 
 
@@ -59,7 +62,14 @@ class Shape(NamedTuple):
     seeds: int = 3
 
 
-WEATHER = Shape(123, 512, 1024, 3, 100_000, steps=60, seeds=1)
+WEATHER = Shape(123, 512, 1024, 3, 100_000, steps=100, draws=10, seeds=1)
+
+
+class Excerpt(Plan):
+    """A few steps of a search, in the programs that it would have at the paper's length."""
+
+    def program(self, run: Run) -> Program:
+        return Plan.program(dataclasses.replace(self, evaluations=(PAPER_STEPS,)), run)
 
 
 def on_gpu() -> bool:
@@ -97,7 +107,8 @@ def plan_for(shape: Shape, options: Options, held_out: int = 0, **more: Any) -> 
         "search.draws": shape.draws,
         "search.seeds": shape.seeds,
     }
-    return make_plan(override(default_config(), settings), random_dataset(shape, held_out))
+    plan = make_plan(override(default_config(), settings), random_dataset(shape, held_out))
+    return plan if more.get("short") else Excerpt(**vars(plan))
 
 
 def ours(plan: Plan) -> Callable[[], float]:
@@ -162,8 +173,8 @@ def erm(options: Options) -> Section:
 
 
 def objectives(options: Options) -> Section:
-    # Each objective pairs the same depths, so a third of the runs are enough to compare them.
-    plans = {name: plan_for(Shape(seeds=1), options, objective=name) for name in OBJECTIVE_NAMES}
+    shape = Shape(steps=1000)
+    plans = {name: plan_for(shape, options, objective=name) for name in OBJECTIVE_NAMES}
     best = best_of([(name, ours(plan)) for name, plan in plans.items()], options.rounds)
     rows = [
         {"objective": name, "time over ERM's": f"{each / best['erm']:.2f}x"}
@@ -173,11 +184,11 @@ def objectives(options: Options) -> Section:
 
 
 def shapes(options: Options) -> Section:
-    few = Shape(seeds=1, rows=50_000)
+    few = Shape(rows=50_000, steps=1500)
     cases = {
-        "7 inputs, width 32": few._replace(inputs=7, width=32, steps=8000),
-        "300 inputs, width 96": few._replace(inputs=300, width=96, steps=1000),
-        "width 256, 256 rows": few._replace(width=256, batch_size=256, steps=300),
+        "7 inputs, width 32": few._replace(inputs=7, width=32, steps=4000),
+        "300 inputs, width 96": few._replace(inputs=300, width=96, steps=500),
+        "width 256, 256 rows": few._replace(width=256, batch_size=256, steps=300, seeds=1),
         "2 domains": few._replace(domains=2),
         "200 domains": few._replace(domains=200),
         "300 rows in the table": few._replace(rows=300),
@@ -193,15 +204,13 @@ def shapes(options: Options) -> Section:
 
 
 def models(options: Options) -> Section:
-    embedded = Shape(rows=50_000, steps=300)
-    cases = {
-        "mlp_plr": embedded,
-        "mlp_t_lr": embedded,
-        "ft_transformer": embedded._replace(width=None, steps=30, draws=4, seeds=1),
-    }
+    embedded = Shape(rows=50_000, steps=1000, draws=12, seeds=1)
+    cases = [(name, embedded, short) for name in ("mlp_plr", "mlp_t_lr") for short in (False, True)]
+    cases.append(("ft_transformer", embedded._replace(width=None, steps=30, draws=4), False))
     rows = []
-    for name, shape in cases.items():
-        plan = plan_for(shape, options, model=name)
+    for model, shape, short in cases:
+        plan = plan_for(shape, options, model=model, short=short)
+        name = f"{model}, padded as in a short search" if short else model
         with _torch_workers() as pool:
             loop = functools.partial(_time_torch, plan, pool, "lean", 1, "eager")
             best = best_of(

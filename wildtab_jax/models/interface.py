@@ -37,6 +37,10 @@ class Model(nn.Module):
         """Those of one row's forward pass."""
         raise NotImplementedError
 
+    def weights(self, inputs: int) -> int:
+        """Roughly how many it has."""
+        return self.multiplications(inputs)
+
     def bucket(self, space: Space) -> "Model":
         """The padded model that it shares with other draws from `space`."""
         return self

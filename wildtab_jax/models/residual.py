@@ -29,5 +29,9 @@ class Residual(Model):
         return self.network.multiplications(inputs) + inputs * self.outputs
 
     @nn.nowrap
+    def weights(self, inputs: int) -> int:
+        return self.network.weights(inputs)
+
+    @nn.nowrap
     def bucket(self, space: Space) -> "Residual":
         return self.clone(network=self.network.bucket(space))

@@ -37,6 +37,10 @@ class FTTransformer(Model):
         each_query = 6 * self.width**2 + 2 * tokens * self.width
         return self.blocks * keys_and_values + ((self.blocks - 1) * tokens + 1) * each_query
 
+    @nn.nowrap
+    def weights(self, inputs: int) -> int:
+        return self.width * (2 * inputs + 8 * self.blocks * self.width)
+
 
 class _Block(nn.Module):
     heads: int

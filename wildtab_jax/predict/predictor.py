@@ -25,7 +25,7 @@ from wildtab_jax.store.study import Study
 from wildtab_jax.trainer import programs
 
 # Rows go through a network in chunks that fit a cache, and to a thread in blocks of those.
-_CHUNK_ROWS, _BLOCK_CHUNKS = 256, 32
+_CHUNK_ROWS, _MOST_CHUNKS, _BLOCK_VALUES = 256, 32, 2**20
 _WITNESS_ROWS = 16
 
 
@@ -241,13 +241,19 @@ def _typed(classes: Sequence[str]) -> np.ndarray:
     return np.array(classes, object)
 
 
+def _block_rows(inputs: np.ndarray) -> int:
+    return _CHUNK_ROWS * int(
+        np.clip(_BLOCK_VALUES // inputs.shape[1] // _CHUNK_ROWS, 1, _MOST_CHUNKS)
+    )
+
+
 def _blocks(inputs: np.ndarray) -> list[np.ndarray]:
-    size = _CHUNK_ROWS * _BLOCK_CHUNKS
+    size = _block_rows(inputs)
     return [inputs[start : start + size] for start in range(0, len(inputs), size)] or [inputs]
 
 
 def _as_chunks(block: np.ndarray) -> np.ndarray:
     """Always of one shape, so that any number of rows needs one program."""
-    if missing := _CHUNK_ROWS * _BLOCK_CHUNKS - len(block):
+    if missing := _block_rows(block) - len(block):
         block = np.pad(block, [(0, missing), (0, 0)])
-    return block.reshape(_BLOCK_CHUNKS, _CHUNK_ROWS, -1)
+    return block.reshape(-1, _CHUNK_ROWS, block.shape[1])

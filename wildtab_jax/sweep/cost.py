@@ -9,11 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from wildtab_jax import devices
-from wildtab_jax.plan import LANES, Batch, Plan
+from wildtab_jax.plan import Batch, Plan
 from wildtab_jax.records import Run, RunId
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.tables import Tables
-from wildtab_jax.trainer import lanes
 
 # Measured: the share of the matrix-product rate that a whole search reaches; the work that a core
 # could have done in the time that it takes to compile a program; and the libraries' own memory.
@@ -29,18 +28,15 @@ def describe_cost(plan: Plan, folds: int) -> str:
     """Compiles the largest program, to learn what memory it needs."""
     batches, tables = plan.batches(plan.runs), Tables(plan.dataset)
     work = run_work(plan, batches, [run for run in plan.runs if run.id.is_baseline])
-    largest = sizing.compile_lanes(plan, tables, batches[0], LANES * devices.count())
+    largest = sizing.compile_narrow(plan, tables, batches[0])
     if plan.wide:
         at_once = sizing.lanes_that_fit(tables, largest, len(batches[0].runs))
         memory, where = tables.bytes + largest.lane_bytes * at_once / devices.count(), "device "
     else:
-        at_once = LANES * min(devices.cores(), len(batches))
+        at_once = largest.lanes * min(devices.cores(), len(batches))
         memory, where = BASE_BYTES + 2 * tables.bytes + largest.lane_bytes * at_once, ""
-    weights = sum(
-        4 * leaf.size * len(runs)
-        for program, runs in batches
-        for leaf in jax.tree.leaves(lanes.variable_shapes(program, runs[0], plan.inputs))
-    )
+    networks = [plan.exact_program(run).model for batch in batches for run in batch.runs]
+    weights = sum(4 * model.weights(plan.inputs) for model in networks)
     # Unfinished runs add their optimiser state, in the last save and in the one being written.
     disk = _CHECKPOINTS_KEPT * weights + 2 * 3 * at_once * weights / len(work)
     return (
@@ -81,7 +77,7 @@ def run_work(plan: Plan, batches: Sequence[Batch], baselines: Sequence[Run]) -> 
     sharing = Counter(batch.program for batch in batches for _ in batch.runs)
     work = {run.id: plan.baseline_flops(run) for run in baselines}
     for program, runs in batches:
-        each = plan.run_flops(program) * max(1, LANES / len(runs))
+        each = plan.run_flops(program) * max(1, plan.lanes(program) / len(runs))
         work |= {run.id: each + _COMPILE_FLOPS / sharing[program] for run in runs}
     return work
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from wildtab_jax import devices
 from wildtab_jax.errors import UserError
-from wildtab_jax.plan import LANES, Batch, Plan
+from wildtab_jax.plan import Batch, Plan
 from wildtab_jax.records import RunId, Snapshot
 from wildtab_jax.sweep.batch import train_batch
 from wildtab_jax.sweep.ledger import Progress
@@ -25,11 +25,15 @@ _MAX_LANES_PER_DEVICE = 1024
 
 def prepare(plan: Plan, tables: Tables, batch: Batch) -> Trainer:
     """Compiles the batch's program. A wide one gets as many lanes as its runs and memory allow."""
-    narrow = compile_lanes(plan, tables, batch, LANES * devices.count())
+    narrow = compile_narrow(plan, tables, batch)
     if not plan.wide:
         return narrow
     count = lanes_that_fit(tables, narrow, len(batch.runs))
     return narrow if count == narrow.lanes else compile_lanes(plan, tables, batch, count)
+
+
+def compile_narrow(plan: Plan, tables: Tables, batch: Batch) -> Trainer:
+    return compile_lanes(plan, tables, batch, plan.lanes(batch.program) * devices.count())
 
 
 def lanes_that_fit(tables: Tables, narrow: Trainer, runs: int) -> int:
@@ -37,8 +41,7 @@ def lanes_that_fit(tables: Tables, narrow: Trainer, runs: int) -> int:
     room = (_USABLE_MEMORY * devices.memory() - tables.bytes) // narrow.lane_bytes
     most = int(np.clip(room, 1, _MAX_LANES_PER_DEVICE))
     groups = math.ceil(runs / (most * devices.count()))
-    each = math.ceil(runs / (groups * devices.count()))
-    return max(each, min(LANES, most)) * devices.count()
+    return math.ceil(runs / (groups * devices.count())) * devices.count()
 
 
 def compile_lanes(plan: Plan, tables: Tables, batch: Batch, count: int) -> Trainer:

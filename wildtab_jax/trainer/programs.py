@@ -82,7 +82,7 @@ def _train(
     steps: jax.Array,
 ) -> RunState:
     one_run = functools.partial(train_run, program, length=length)
-    every_run = jax.vmap(one_run, in_axes=(0, 0, 0, None, 0 if length else None))
+    every_run = _over_lanes(one_run, len(starts), (0, 0, 0, None, 0 if length else None))
     states = every_run(specs, states, starts, table, steps if length else steps[0])
     return jax.lax.with_sharding_constraint(states, devices.by_lane())
 
@@ -105,7 +105,7 @@ def score(
 
         return error_sums(outputs, cells, table, start, stop)
 
-    return jax.vmap(one_run)(weights, hparams)
+    return _over_lanes(one_run, len(hparams["lr"]), (0, 0))(weights, hparams)
 
 
 @jax.jit(static_argnames="model", compiler_options=_COMPILER_OPTIONS)
@@ -118,6 +118,21 @@ def predict(
         return outputs.at[chunk].set(_outputs(model, weights, hparams, chunks[chunk]))
 
     return jax.lax.fori_loop(0, count, fill, jnp.zeros((*chunks.shape[:2], model.outputs)))
+
+
+def _over_lanes(function: Callable, count: int, in_axes: tuple) -> Callable:
+    """`vmap`, but for one lane, where XLA would answer the idle axis with slow copies."""
+    if count > 1:
+        return jax.vmap(function, in_axes)
+
+    def alone(*arguments: Any) -> Any:
+        own = [
+            each if axis is None else jax.tree.map(lambda leaf: leaf[0], each)
+            for each, axis in zip(arguments, in_axes, strict=True)
+        ]
+        return jax.tree.map(lambda leaf: leaf[None], function(*own))
+
+    return alone
 
 
 def _outputs(model: Model, weights: Params, hparams: Hparams, inputs: jax.Array) -> jax.Array:
