@@ -16,7 +16,7 @@ report = api.compare(
     time="time_hour",
     workdir="runs/from_dataframe",
     objectives=["erm", "anchor"],
-    settings={"search.draws": 2, "search.baseline_draws": 1},
+    settings={"search.draws": 2, "search.baseline_draws": 1, "train.steps": 800},
 )
 print(report.verdict)
 report.figures["in_and_out"].savefig("runs/from_dataframe/in_and_out.png")

@@ -111,6 +111,8 @@ def _settings(
 ) -> dict[str, Any]:
     settings: dict[str, Any] = {"model.name": model, "data.train_fraction": fraction}
     settings["baselines"] = experiment.baselines if model == "mlp" else ()
+    if model != "mlp" or fraction < 1 or experiment.task:  # no command shares such a workdir
+        settings["recommend"] = False
     if experiment.task:
         settings["data.task"] = experiment.task
     if args.quick:

@@ -70,7 +70,9 @@ def test_a_backtest_pools_its_folds_by_rows(project):
 @pytest.mark.page
 @pytest.mark.parametrize("without", ["data.time", "data.source"])
 def test_either_sources_or_time_alone_can_be_backtested(project, without):
-    project.search(SETTINGS | {without: "", "data.folds": 4, "data.drop": "site"})
+    project.search(
+        SETTINGS | {without: "", "data.folds": 4, "data.drop": "site", "recommend": False}
+    )
     report = api.load(project.workdir)
     assert report.splits.query("split == 'test_out'")["row"].is_unique
     assert list(report.scores) == ["valid_in", "valid_out", "test_in", "test_out"]

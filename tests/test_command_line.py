@@ -17,7 +17,7 @@ def load(**overrides):
 
 def test_flights_is_the_papers_protocol():
     config = load()
-    assert config.objectives == tuple(OBJECTIVES)
+    assert config.objectives == tuple(OBJECTIVES)[:10]
     assert (len(config.objectives), config.search.draws, config.search.seeds) == (10, 20, 3)
 
 

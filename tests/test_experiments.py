@@ -25,9 +25,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("paper")
     make_table().to_parquet(folder / f"{NAME}.parquet")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "wildtab_jax.report.publish.write_page", lambda *_: None
-        )  # tested elsewhere, and slow
+        # The page is tested elsewhere, and slow.
+        patch.setattr("wildtab_jax.report.publish.write_page", lambda *_: None)
         assert command(folder, "all") == 0
         assert command(folder, "table10", **{"data.target": "kind"}) == 0
     return folder

@@ -14,8 +14,8 @@ from wildtab_jax.config import load_config
 from wildtab_jax.models import model_width
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constants
-from wildtab_jax.objectives import OBJECTIVES
 from wildtab_jax.plan import Batch
+from wildtab_jax.records import PAPER_OBJECTIVES
 
 SMALL = {
     "mlp_plr": {"search.space.frequencies": "4,8", "search.space.embedding": "4,8"},
@@ -37,7 +37,7 @@ def test_every_objective_trains_each_model(model, task):
     table = table.assign(y=np.sign(table["a"])) if task == "classification" else table
     pins = {f"search.space.{name}_weight": 1e-4 for name in ("irm", "ib", "vrex", "adv", "penalty")}
     pins |= {"search.space.lr": 0.02, "search.space.sigma": 0.1 if model == "mlp_plr" else None}
-    settings = small(model, objectives=",".join(OBJECTIVES), **pins) | {
+    settings = small(model, objectives=",".join(PAPER_OBJECTIVES), **pins) | {
         "train.steps": 200,
         "data.task": task,
     }

@@ -79,7 +79,16 @@ def test_the_example_of_a_plain_loop_learns(examples, capsys):
 
 
 def test_the_example_of_a_new_objective_is_judged_against_erm(examples):
-    assert main([f"--config={examples / 'own_objective.py'}", "--config.train.steps=200"]) == 0
+    assert (
+        main(
+            [
+                f"--config={examples / 'own_objective.py'}",
+                "--config.train.steps=200",
+                "--config.recommend=false",
+            ]
+        )
+        == 0
+    )
     assert "spectral" in api.load("runs/own_objective").verdict.index
 
 

@@ -11,7 +11,7 @@ from wildtab_jax.models import model_space
 from wildtab_jax.objectives import OBJECTIVES
 
 EVERYTHING = {**model_space(Model())}
-for definition in OBJECTIVES.values():
+for definition in list(OBJECTIVES.values())[:10]:
     EVERYTHING |= definition.space
 DRAWS = [search.sample(EVERYTHING, draw, seed=0, steps=20_000) for draw in range(1, 3001)]
 

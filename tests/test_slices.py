@@ -48,7 +48,7 @@ def test_a_wrong_slice_is_explained(project, typed):
     assert "I from 0 to N - 1" in project.search({}, f"--slice={typed}", code=2)
 
 
-def test_a_failing_disk_is_named_and_costs_no_saved_run(project):
+def test_a_failing_disk_is_named_and_costs_no_saved_run(project, caplog):
     project.search()
     before, larger = Checkpoints(project.workdir).records().keys(), {"search.draws": 60}
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.getsignal(signal.SIGXFSZ)
@@ -59,7 +59,7 @@ def test_a_failing_disk_is_named_and_costs_no_saved_run(project):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
-    assert "Cannot save to" in message and "File too large" in message
+    assert "checkpoints: File too large.\n" in message and "Traceback" not in caplog.text
     assert Checkpoints(project.workdir).records().keys() == before
     assert not list(project.workdir.rglob(".partial-*"))
     assert "Training 116 of 120" in project.search(larger)

@@ -138,11 +138,13 @@ def test_a_change_that_alters_no_run_is_accepted(project):
     )
 
 
-def test_a_newer_format_is_refused(project):
+def test_an_unknown_format_is_refused(project):
     project.search()
     path = project.workdir / "study.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     assert "format 99" in project.search(code=2)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 1}))
+    assert "format 1" in project.command("report", f"--workdir={project.workdir}", code=2)
 
 
 def test_someone_elses_results_are_not_overwritten(project):

@@ -123,16 +123,23 @@ def _write_text(stream: Any, table: pa.Table, separator: str, with_header: bool)
     for index, field in enumerate(table.schema):
         if not (pa.types.is_primitive(field.type) or pa.types.is_decimal(field.type)):
             text = table[index].cast(pa.string())
-            table = table.set_column(index, field.name, _inert(text))
-            needs_quotes |= bool(
-                pc.any(pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py()
-            )
+            if not _only_digits(text):
+                special = pc.match_substring_regex(text, f'["\r\n{separator}]')
+                text, needs_quotes = _inert(text), needs_quotes or pc.any(special).as_py()
+            table = table.set_column(index, field.name, text)
     options = pyarrow.csv.WriteOptions(
         include_header=False,
         delimiter=separator,
         quoting_style="needed" if needs_quotes else "none",
     )
     pyarrow.csv.write_csv(table, stream, options)
+
+
+def _only_digits(text: pa.ChunkedArray) -> bool:
+    """Most columns are, and a look at their bytes spares them two searches by pattern."""
+    return not any(
+        bytes(each.buffers()[2] or b"").translate(None, b"0123456789.-") for each in text.chunks
+    )
 
 
 def _inert(text: Any) -> Any:

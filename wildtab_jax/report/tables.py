@@ -57,7 +57,7 @@ def verdict_table(results: Results, rule: str) -> pd.DataFrame:
         interval = f"{low} to {high}" if comparison.seeds > 1 else "needs two seeds"
         wins = f"{comparison.wins}/{comparison.seeds}"
         rows.append([method, comparison.verdict, estimate, interval, wins])
-    return pd.DataFrame(rows, columns=["method", "verdict", "minus ERM", "interval", "seeds won"])
+    return pd.DataFrame(rows, columns=["method", "verdict", "minus ERM", "interval", "won"])
 
 
 def rules_table(results: Results, metric: str) -> pd.DataFrame:

@@ -6,6 +6,7 @@ shard packs its runs' scores into one array for each dtype, and their weights li
 
 import logging
 import math
+import os
 import re
 import zlib
 from collections import defaultdict
@@ -23,8 +24,15 @@ from wildtab_jax.records import Arrays, Record, Run, RunId, Snapshot
 Index = dict[str, Any]
 _SCORES = ("errors", "metrics", "cells", "radii")
 
-# Orbax warns of this at every save without OCDBT.
-logging.getLogger("absl").addFilter(lambda record: "merge of OCDBT" not in str(record.msg))
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Orbax warns at every save without OCDBT, and logs tracebacks for a write that we report."""
+    failure = str(record.exc_info[1]) if record.exc_info else ""
+    return not re.search("merge of OCDBT|orbax-checkpoint-tmp", record.getMessage() + failure)
+
+
+for _logger in ("absl", "asyncio"):
+    logging.getLogger(_logger).addFilter(_is_news)
 
 
 def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
@@ -50,9 +58,9 @@ def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
         with atomic(path) as scratch, _context():
             ocp.save_checkpointables(scratch, parts, custom_metadata=metadata)
     except (OSError, ValueError) as error:  # TensorStore raises the second for a full disk
-        cause = re.search(r"OS error \d+: (?:[A-Z]+ )?([^\]]+)", str(error))
+        code = re.search(r"(?:os_error_code='|Errno )(\d+)", str(error))
         raise OSError(
-            f"Cannot save to {path.parent}: {cause[1] if cause else error}.\n"
+            f"Cannot save to {path.parent}: {os.strerror(int(code[1])) if code else error}.\n"
             "Earlier saves are safe. Put that right, and run the same command to resume."
         ) from error
 

@@ -13,7 +13,7 @@ from filelock import FileLock
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic
 
-FORMAT = 1
+FORMAT = 2
 _FILE, _FOLDS = "study.json", "folds"
 OUTPUTS = ("results.csv", "runs.csv", "splits.parquet", "report.html", "checkpoints", "recommended")
 
@@ -58,6 +58,11 @@ def read_study(workdir: Path) -> Study | None:
             raise UserError(
                 f"{workdir} has format {version}, and this version of wildtab_jax reads up to "
                 f"{FORMAT}. Upgrade wildtab_jax to open it."
+            )
+        if version < FORMAT:
+            raise UserError(
+                f"{workdir} has format {version}, from before the first release. Its tables and "
+                "page still hold. To train or predict, choose another --workdir."
             )
         return Study(**content)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
