@@ -104,9 +104,5 @@ def _training_files(folder: Path) -> list[Path]:
 def _describe(predictor: Predictor) -> str:
     metric = "accuracy" if predictor.classes else "mae"
     score = predictor.scores.get(f"test_out_{metric}", float("nan"))
-    return " ".join(
-        [
-            f"The predictor is {predictor.name}, with test_out {metric} {score:.4g}.",
-            *predictor.notes,
-        ]
-    )
+    headline = f"The predictor is {predictor.name}, with test_out {metric} {score:.4g}."
+    return " ".join([headline, *predictor.notes])

@@ -64,7 +64,6 @@ class Plan:
 
     @property
     def wide(self) -> bool:
-        """Not a field, since the machine that makes a plan need not be the one that trains."""
         return devices.is_wide()
 
     @property
@@ -76,11 +75,10 @@ class Plan:
         model = models.build_model(
             self.config.model, len(self.dataset.classes) or 1, run, self.methods.extractor
         )
-        objective, batch_size = (
-            {**OBJECTIVES, **self.methods.objectives}[run.id.objective],
-            self.config.train.batch_size,
-        )
-        return Program(model, objective, self.loss, batch_size, self.config.model.precision)
+        # The residual networks use ERM, whether or not the search compares it.
+        objective = self.methods.objectives.get(run.id.objective, OBJECTIVES["erm"])
+        batch_size, precision = self.config.train.batch_size, self.config.model.precision
+        return Program(model, objective, self.loss, batch_size, precision)
 
     def program(self, run: Run) -> Program:
         """The program that trains the run. It never depends on which other runs there are."""
@@ -130,7 +128,8 @@ class Plan:
         runs = sorted(self.runs, key=lambda run: (run.id.method, work[run.id], run.id))
         # Whole numbers, since sums of floats differ between versions of Python.
         costs = [math.ceil(work[run.id]) for run in runs]
-        total, shares = sum(costs), list[list[Run]]([] for _ in range(count))
+        total = sum(costs)
+        shares: list[list[Run]] = [[] for _ in range(count)]
         for run, cost, end in zip(runs, costs, itertools.accumulate(costs), strict=True):
             shares[(2 * end - cost) * count // (2 * total)].append(run)
         return shares

@@ -23,6 +23,7 @@ Case = tuple[str, Callable[[], object], float]  # with the seconds that its floo
 
 
 def seconds_for(call: Callable[[], object], least: float = 0.2) -> float:
+    jax.block_until_ready(call())  # it may compile
     count, start = 0, time.perf_counter()
     while (taken := time.perf_counter() - start) < least:
         jax.block_until_ready(call())
@@ -38,7 +39,6 @@ def calls(options: Options) -> Section:
             *_scoring_and_saving(options, rate, Path(folder)),
             *_predicting(rate, Path(folder)),
         ):
-            call()
             taken = min(seconds_for(call) for _ in range(options.rounds))
             rows.append(
                 {"": name, "ms": f"{1e3 * taken:.3g}", "over its floor": f"{taken / least:.1f}x"}
@@ -66,7 +66,7 @@ def _penalties(rate: float) -> Iterator[Case]:
 
 
 def _scoring_and_saving(options: Options, rate: float, folder: Path) -> Iterator[Case]:
-    held_out = 100_000
+    held_out = 25_000
     plan = training.plan_for(Shape(rows=1000, steps=1, seeds=1, width=256), options, held_out)
     tables, snapshots = Tables(plan.dataset), {}
 
@@ -75,7 +75,7 @@ def _scoring_and_saving(options: Options, rate: float, folder: Path) -> Iterator
             snapshots.update({run: each.snapshot() for run, each in news.items()})
 
     weights = sum(plan.exact_program(run).model.multiplications(plan.inputs) for run in plan.runs)
-    yield "scoring 20 runs of width 256 on 400,000 rows", search, 8 * held_out * weights / rate
+    yield "scoring 20 runs of width 256 on 100,000 rows", search, 8 * held_out * weights / rate
 
     search()
     content, names = np.random.default_rng(0).bytes(4 * weights), map(str, range(10**6))

@@ -43,6 +43,13 @@ def find_column(field: str, name: str, columns: Iterable[str]) -> str:
     return matches[0]
 
 
+def spelt_like(names: Iterable[str], first: Iterable[str]) -> list[str]:
+    """A later file's column names, as the first file has them."""
+    exact = {name: name for name in first}
+    by_key = {column_key(name): name for name in exact}
+    return [exact.get(name) or by_key.get(column_key(name), name) for name in names]
+
+
 def as_labels(values: pd.Series) -> pd.Categorical:
     """One category for each `label_key`, in that order and under its commonest spelling."""
     codes, spellings = pd.factorize(values)

@@ -12,7 +12,8 @@ from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.methods import model_digests
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.predict.folder import DESCRIPTION, read_predictor
-from wildtab_jax.predict.predictor import Member, Predictor, Radius, from_study, own_code_needed
+from wildtab_jax.predict.members import Member
+from wildtab_jax.predict.predictor import Predictor, Radius, from_study, own_code_needed
 from wildtab_jax.records import MODEL_NAMES, OBJECTIVE_NAMES, RECOMMENDED
 from wildtab_jax.selection import best_per_seed
 from wildtab_jax.store import recommended
@@ -127,10 +128,8 @@ def _from_runs(folder: Path, study: Study, wanted: Wanted) -> Predictor:
 
 
 def _check_code(study: Study, predictor: Predictor, extractor: Extractor) -> None:
-    runs, inputs = (
-        [each.run for each in predictor.members],
-        sum(e.width for e in predictor.encodings),
-    )
+    runs = [member.run for member in predictor.members]
+    inputs = sum(encoding.width for encoding in predictor.encodings)
     digests = model_digests(extractor, predictor.model, runs, inputs, len(predictor.classes))
     for name, digest in digests.items():
         if digest != study.methods.get(name, {}).get(code_setting(name)):

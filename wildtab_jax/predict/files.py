@@ -1,30 +1,19 @@
 """From files of rows to a file of the same rows with predictions, a piece at a time."""
 
-import contextlib
-import csv
-import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
 
 from wildtab_jax.config import Data
-from wildtab_jax.data.labels import column_key
 from wildtab_jax.data.reading.files import find_files, naming
-from wildtab_jax.data.reading.formats import PARQUET, read_pieces
-from wildtab_jax.errors import UserError, listing
+from wildtab_jax.data.reading.formats import read_pieces
+from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic
 from wildtab_jax.predict.predictor import Predictor
-
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_COMPRESSED = (".gz", ".bz2", ".zst")
-# A spreadsheet would run a cell that starts like this, unless it is only a number or a sign.
-_FORMULA, _HARMLESS = r"^\s*[=+\-@]", r"^\s*[+\-]+[\p{Sc}\d\s.,'%]*([eE][+\-]?\d+)?\s*$"
+from wildtab_jax.predict.writing import check_output, table_writer
 
 
 class Written(NamedTuple):
@@ -37,13 +26,11 @@ def predict_files(
     predictor: Predictor, source: str, output: Path, reading: Mapping[str, Any]
 ) -> Written:
     """`reading` overrides how the training table was read."""
-    files, settings = (
-        find_files(source, "--input"),
-        Data(**{"encoding": predictor.reading["encoding"], **reading}),
-    )
+    files = find_files(source, "--input")
+    settings = Data(**{"encoding": predictor.reading["encoding"], **reading})
     check_output(output, files)
     rows, flagged, notes = 0, 0, []
-    with atomic(output) as scratch, _writer(scratch) as write, ThreadPoolExecutor(1) as pool:
+    with atomic(output) as scratch, table_writer(scratch) as write, ThreadPoolExecutor(1) as pool:
         writing: Future | None = None
         for file in files:
             pieces = read_pieces(file, predictor.inputs, settings)
@@ -65,87 +52,3 @@ def predict_files(
             raise UserError(f"{source} has a header, but no rows.")
         writing.result()
     return Written(rows, flagged, notes)
-
-
-def check_output(output: Path, inputs: list[Path]) -> None:
-    if _format(output) not in (*_SEPARATORS, *PARQUET) or output.is_dir():
-        raise UserError(f"--output must name a .csv, .tsv or .parquet file, got {str(output)!r}.")
-    if output.exists() and any(output.samefile(each) for each in inputs):
-        raise UserError(f"--output {output} is also the input. Choose another.")
-    if not output.parent.is_dir():
-        raise UserError(f"--output is in {output.parent}, and there is no such folder.")
-
-
-def _format(path: Path) -> str:
-    is_packed = path.suffix in _COMPRESSED and Path(path.stem).suffix in _SEPARATORS
-    return (Path(path.stem) if is_packed else path).suffix.lower()
-
-
-@contextlib.contextmanager
-def _writer(path: Path) -> Iterator[Callable[[pa.Table, Path], None]]:
-    """The first piece settles the columns."""
-    separator, schema, parquet = _SEPARATORS.get(_format(path)), None, None
-
-    def write(table: pa.Table, source: Path) -> None:
-        nonlocal schema, parquet
-        is_first, schema = schema is None, schema or table.schema.remove_metadata()
-        spelling = {column_key(name): name for name in schema.names} | {
-            name: name for name in schema.names
-        }
-        names = [
-            spelling.get(name, spelling.get(column_key(name), name)) for name in table.column_names
-        ]
-        table = table.rename_columns(names)
-        if differing := sorted(set(table.column_names) ^ set(schema.names)):
-            raise UserError(f"{source} differs from the first file in {listing(differing)}.")
-        table = table.select(schema.names)
-        try:
-            if separator:
-                _write_text(stream, table, separator, with_header=is_first)
-            else:
-                parquet = parquet or stack.enter_context(pq.ParquetWriter(stream, schema))
-                parquet.write_table(table.cast(schema))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise UserError(f"The cells of {source} do not fit {path.name}: {error}") from error
-
-    with contextlib.ExitStack() as stack:
-        stream = stack.enter_context(pa.output_stream(path))
-        yield write
-
-
-def _write_text(stream: Any, table: pa.Table, separator: str, with_header: bool) -> None:
-    if with_header:
-        line = io.StringIO()
-        names = _inert(pa.array(table.column_names)).to_pylist()
-        csv.writer(line, delimiter=separator, lineterminator="\n").writerow(names)
-        stream.write(line.getvalue().encode())
-    needs_quotes = False
-    for index, field in enumerate(table.schema):
-        if not (pa.types.is_primitive(field.type) or pa.types.is_decimal(field.type)):
-            text = table[index].cast(pa.string())
-            if not _only_digits(text):
-                special = pc.match_substring_regex(text, f'["\r\n{separator}]')
-                text, needs_quotes = _inert(text), needs_quotes or pc.any(special).as_py()
-            table = table.set_column(index, field.name, text)
-    options = pyarrow.csv.WriteOptions(
-        include_header=False,
-        delimiter=separator,
-        quoting_style="needed" if needs_quotes else "none",
-    )
-    pyarrow.csv.write_csv(table, stream, options)
-
-
-def _only_digits(text: pa.ChunkedArray) -> bool:
-    """Most columns are, and a look at their bytes spares them two searches by pattern."""
-    return not any(
-        bytes(each.buffers()[2] or b"").translate(None, b"0123456789.-") for each in text.chunks
-    )
-
-
-def _inert(text: Any) -> Any:
-    """Puts an apostrophe before whatever a spreadsheet would take for a formula."""
-    suspects = pc.unique(text.filter(pc.match_substring_regex(text, _FORMULA)))
-    formulas = suspects.filter(pc.invert(pc.match_substring_regex(suspects, _HARMLESS)))
-    if not len(formulas):
-        return text
-    return pc.if_else(pc.is_in(text, formulas), pc.binary_join_element_wise("'", text, ""), text)

@@ -11,7 +11,8 @@ import numpy as np
 from wildtab_jax import __version__, config
 from wildtab_jax.data.encoding import from_json, to_json
 from wildtab_jax.errors import UserError
-from wildtab_jax.predict.predictor import Member, Predictor, Radius
+from wildtab_jax.predict.members import Member
+from wildtab_jax.predict.predictor import Predictor, Radius
 from wildtab_jax.records import Run, RunId
 
 FORMAT = 1

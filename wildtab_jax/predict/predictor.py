@@ -3,42 +3,25 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import flax
-import jax
 import numpy as np
 import pandas as pd
-from flax.traverse_util import unflatten_dict
-from scipy.special import softmax
 
-from wildtab_jax import baselines, config, devices, models
+from wildtab_jax import config, devices
 from wildtab_jax.data.encoding import Encoding, encode, from_json
 from wildtab_jax.data.new_rows import input_columns
 from wildtab_jax.data.reading.formats import Sheet, read_frame
 from wildtab_jax.errors import UserError, listing
 from wildtab_jax.models.extractor import Extractor
-from wildtab_jax.records import METRICS, MODEL_NAMES, Arrays, Record, Run, Snapshot
+from wildtab_jax.predict.members import Forward, Member, blocks, forward
+from wildtab_jax.records import METRICS, MODEL_NAMES, Record
 from wildtab_jax.store.study import Study
-from wildtab_jax.trainer import programs
 
-# Rows go through a network in chunks that fit a cache, and to a thread in blocks of those.
-_CHUNK_ROWS, _MOST_CHUNKS, _BLOCK_VALUES = 256, 32, 2**20
 _WITNESS_ROWS = 16
-
-
-class Member(NamedTuple):
-    run: Run
-    step: int  # or its number of trees
-    share: float
-    weights: Arrays
-
-    @classmethod
-    def of(cls, snapshot: Snapshot, evaluation: int, share: float) -> "Member":
-        record = snapshot.record
-        return cls(record.run, record.evaluations[evaluation], share, snapshot.weights[evaluation])
 
 
 class Radius(NamedTuple):
@@ -125,13 +108,13 @@ class Predictor:
 
         functions = self._functions
         with ThreadPoolExecutor(devices.cores()) as pool:
-            return np.concatenate(list(pool.map(blended, _blocks(inputs))))
+            return np.concatenate(list(pool.map(blended, blocks(inputs))))
 
     def each_output(self, inputs: np.ndarray) -> list[np.ndarray]:
         """The same, of each member alone."""
 
-        def alone(function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-            return np.concatenate([function(block) for block in _blocks(inputs)])
+        def alone(function: Forward) -> np.ndarray:
+            return np.concatenate([function(block) for block in blocks(inputs)])
 
         with ThreadPoolExecutor(devices.cores()) as pool:
             return list(pool.map(alone, self._functions))
@@ -171,32 +154,15 @@ class Predictor:
         width = sum(each.width for each in self.encodings)
         inputs = 3 * np.sin(np.arange(_WITNESS_ROWS * width, dtype=np.float32) ** 1.5)
         networks = [each for each in self.members if not each.run.id.is_baseline]
-        outputs = [self._function(each)(inputs.reshape(-1, width)) for each in networks[:1]]
+        first = dataclasses.replace(self, members=networks[:1])
+        outputs = first.each_output(inputs.reshape(-1, width))
         return np.clip(outputs, -1e30, 1e30).ravel().tolist()
 
     @functools.cached_property
-    def _functions(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        functions = [self._function(member) for member in self.members]
-        if not self.classes:
-            return functions
-        return [lambda block, scores=each: softmax(scores(block), axis=1) for each in functions]  # type: ignore[misc]
-
-    def _function(self, member: Member) -> Callable[[np.ndarray], np.ndarray]:
-        run = member.run
-        if run.id.is_baseline:
-            return baselines.installed(run.id.model).load(member.weights, len(self.classes))
-        model = models.build_model(self.model, len(self.classes) or 1, run, self.extractor)
-        model = models.at_true_shape(model, member.weights)
-        space = models.model_space(self.model, self.extractor)
-        hparams = {name: np.asarray(run.hparams[name]) for name in space}
-        weights, hparams = jax.device_put((unflatten_dict(member.weights, sep="/"), hparams))
-
-        def outputs(block: np.ndarray) -> np.ndarray:
-            chunks, count = _as_chunks(block), -(-len(block) // _CHUNK_ROWS)
-            found = np.asarray(programs.predict(model, weights, hparams, chunks, count))
-            return found.reshape(-1, model.outputs)[: len(block)]
-
-        return outputs
+    def _functions(self) -> list[Forward]:
+        return [
+            forward(each, self.model, len(self.classes), self.extractor) for each in self.members
+        ]
 
 
 def from_study(
@@ -239,21 +205,3 @@ def _typed(classes: Sequence[str]) -> np.ndarray:
     if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", each) for each in classes):
         return pd.to_numeric(np.array(classes))
     return np.array(classes, object)
-
-
-def _block_rows(inputs: np.ndarray) -> int:
-    return _CHUNK_ROWS * int(
-        np.clip(_BLOCK_VALUES // inputs.shape[1] // _CHUNK_ROWS, 1, _MOST_CHUNKS)
-    )
-
-
-def _blocks(inputs: np.ndarray) -> list[np.ndarray]:
-    size = _block_rows(inputs)
-    return [inputs[start : start + size] for start in range(0, len(inputs), size)] or [inputs]
-
-
-def _as_chunks(block: np.ndarray) -> np.ndarray:
-    """Always of one shape, so that any number of rows needs one program."""
-    if missing := _block_rows(block) - len(block):
-        block = np.pad(block, [(0, missing), (0, 0)])
-    return block.reshape(-1, _CHUNK_ROWS, block.shape[1])

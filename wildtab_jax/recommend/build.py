@@ -12,7 +12,8 @@ from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic, remove_folder
 from wildtab_jax.plan import Plan
 from wildtab_jax.predict.folder import read_predictor, write_predictor
-from wildtab_jax.predict.predictor import Member, Predictor, from_study
+from wildtab_jax.predict.members import Member
+from wildtab_jax.predict.predictor import Predictor, from_study
 from wildtab_jax.recommend import recipe
 from wildtab_jax.records import RECOMMENDED, RESIDUAL, VALID_SPLITS, Run, RunId, Snapshot
 from wildtab_jax.selection import best_checkpoint

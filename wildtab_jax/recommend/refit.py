@@ -11,7 +11,8 @@ from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.data.encoding import Ignored
 from wildtab_jax.errors import UserError
 from wildtab_jax.plan import Plan, make_plan
-from wildtab_jax.predict.predictor import Member, Predictor
+from wildtab_jax.predict.members import Member
+from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.records import HELD_OUT_SPLITS, Run, RunId, Snapshot
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.pool import train_runs

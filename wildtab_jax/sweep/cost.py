@@ -1,6 +1,5 @@
 """What a search will cost in time, memory and disk. These are estimates."""
 
-import functools
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -60,14 +59,11 @@ def describe_time(plan: Plan, seconds: float) -> str:
 
 def matmul_rate(size: int = 1024, precision: str = "highest", repeats: int = 5) -> float:
     """FLOPs a second in a large float32 matrix product, at best."""
-    matrix, product = (
-        jnp.ones((size, size), jnp.float32),
-        functools.partial(jnp.matmul, precision=precision),
-    )
+    matrix = jnp.ones((size, size), jnp.float32)
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        product(matrix, matrix).block_until_ready()
+        jnp.matmul(matrix, matrix, precision=precision).block_until_ready()
         times.append(time.perf_counter() - start)
     return 2 * size**3 / min(times)
 
@@ -84,13 +80,12 @@ def run_work(plan: Plan, batches: Sequence[Batch], baselines: Sequence[Run]) -> 
 
 def estimate_seconds(work: Collection[float]) -> float:
     """For runs with these FLOPs left."""
+    rate = _EFFICIENCY * (
+        matmul_rate() if jax.default_backend() == "cpu" else matmul_rate(_WIDE_SIZE)
+    )
     if devices.is_wide():
-        return sum(work) / (
-            _EFFICIENCY
-            * matmul_rate(_WIDE_SIZE if jax.default_backend() != "cpu" else 1024)
-            * devices.count()
-        )
-    return max(sum(work), devices.cores() * max(work)) / (_EFFICIENCY * matmul_rate())
+        return sum(work) / (rate * devices.count())
+    return max(sum(work), devices.cores() * max(work)) / rate
 
 
 def duration(seconds: float) -> str:

@@ -45,8 +45,8 @@ def train_runs(
             if stop.is_set():
                 return
 
-    def train(batch: Batch) -> Iterator[list[Progress]]:
-        trainer = compiled[batch.program].result()
+    def train(batch: Batch, compiling: Future[Trainer]) -> Iterator[list[Progress]]:
+        trainer = compiling.result()
         if plan.wide:
             yield from sizing.train_wide(plan, tables, trainer, batch, saved)
         else:
@@ -72,9 +72,10 @@ def train_runs(
             pool.submit(work, train_baseline(plan, tables, run, stop.is_set)) for run in baselines
         }
         for batch in batches:
-            pending.add(trainers.submit(work, train(batch)))
+            pending.add(trainers.submit(work, train(batch, compiled[batch.program])))
             if batch is first_uses[batch.program]:
                 compile_next()
+        compiled.clear()  # each program now lives only as long as its batches
         while pending and not stop.is_set():
             done, pending = wait(pending, _WAKE_SECONDS)
             yield _drain(news)

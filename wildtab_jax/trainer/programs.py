@@ -17,6 +17,7 @@ from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.scoring import HeldOutTable, Sums, error_sums
 from wildtab_jax.trainer.step import Program, RunState, Spec, train_run
 
+_PROGRAMS_KEPT = 100
 _COMPILER_OPTIONS: dict[str, Any] = {
     # XLA otherwise stops at 256 bits, even on processors with AVX-512.
     "xla_cpu_prefer_vector_width": 512,
@@ -62,16 +63,25 @@ def compile_trainer(
         one = jax.typeof(leaf)
         return jax.ShapeDtypeStruct((count, *one.shape), one.dtype, sharding=devices.by_lane())
 
+    def on_each(leaf: jax.Array) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=leaf.sharding)
+
     specs, states, steps = jax.tree.map(in_lanes, (lanes.spec_of(example), like, np.int32(0)))
-    length = block if fixed else None
-    compiled = _train.lower(program, length, specs, states, table, steps, steps).compile()
+    shapes, tree = jax.tree.flatten((specs, states, jax.tree.map(on_each, table), steps, steps))
+    compiled = _compile(program, block if fixed else None, tuple(shapes), tree)
     # Four states can be alive: a call's input and output, the last one, and one being saved.
     state_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(like))
-    scratch = compiled.memory_analysis().temp_size_in_bytes * devices.count() // count  # type: ignore[union-attr]
+    scratch = compiled.memory_analysis().temp_size_in_bytes * devices.count() // count
     return Trainer(program, count, compiled, block, fixed, like, scratch + 4 * state_bytes)
 
 
-@jax.jit(static_argnames=("program", "length"), compiler_options=_COMPILER_OPTIONS)
+# A search may have hundreds of programs, and JAX's own cache would keep them all in memory.
+@functools.lru_cache(maxsize=_PROGRAMS_KEPT)
+def _compile(program: Program, length: int | None, shapes: tuple, tree: Any) -> Any:
+    train = jax.jit(functools.partial(_train, program, length), compiler_options=_COMPILER_OPTIONS)
+    return train.lower(*tree.unflatten(shapes)).compile()
+
+
 def _train(
     program: Program,
     length: int | None,

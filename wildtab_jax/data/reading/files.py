@@ -15,7 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from wildtab_jax.config import Data
-from wildtab_jax.data.labels import column_key, find_column
+from wildtab_jax.data.labels import column_key, find_column, spelt_like
 from wildtab_jax.data.numbers import find_unit, respell_numbers
 from wildtab_jax.data.reading.formats import (
     PARQUET,
@@ -142,10 +142,7 @@ def _name_order(file: Path) -> list[str | int]:
 
 def _align(table: pd.DataFrame, first: pd.DataFrame, first_file: Path) -> pd.DataFrame:
     """Gives `table` the first file's spelling and order of the columns."""
-    spelling = {column_key(name): name for name in first} | {name: name for name in first}
-    table = table.rename(
-        columns=lambda name: spelling.get(name, spelling.get(column_key(name), name))
-    )
+    table = table.set_axis(spelt_like(table, first), axis="columns")
     if sorted(table) != sorted(first):
         differing = sorted(set(table) ^ set(first)) or list(
             table.columns[table.columns.duplicated()]
