@@ -157,6 +157,7 @@ def test_cells_pass_through_as_written_but_never_as_formulas(predict, project):
     [
         ("a,kind,code\n1,red,1\n", (), "needs 'b'"),
         ("a,b,kind,code\n", (), "no rows"),
+        ("a,b,kind,code\n", ("--method=xgboost",), "no rows"),
         ("a,b,kind,code\n1,high,red,1\n", (), "'b' must hold numbers"),
         ("a,b,kind,code,lower\n1,1,red,1,0\n", (), "already has 'lower'"),
         ("a,b,kind,code\n1,1,red,1\n", ("--method=irm",), "Unknown --method 'irm'"),

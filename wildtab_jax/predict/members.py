@@ -44,7 +44,7 @@ def forward(
 
 def blocks(inputs: np.ndarray) -> list[np.ndarray]:
     size = _block_rows(inputs)
-    return [inputs[start : start + size] for start in range(0, len(inputs), size)] or [inputs]
+    return [inputs[start : start + size] for start in range(0, len(inputs), size)]
 
 
 def _network(

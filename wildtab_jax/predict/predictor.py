@@ -106,9 +106,9 @@ class Predictor:
                 total += member.share * function(block)
             return total + self.offset
 
-        functions = self._functions
+        functions, no_rows = self._functions, np.zeros((0, len(self.classes) or 1))
         with ThreadPoolExecutor(devices.cores()) as pool:
-            return np.concatenate(list(pool.map(blended, blocks(inputs))))
+            return np.concatenate([no_rows, *pool.map(blended, blocks(inputs))])
 
     def each_output(self, inputs: np.ndarray) -> list[np.ndarray]:
         """The same, of each member alone."""
