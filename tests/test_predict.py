@@ -261,6 +261,7 @@ def test_an_own_model_is_asked_for_and_checked(project):
 def test_rows_that_training_would_doubt_are_kept_and_only_plain_non_data_is_not(predict, last):
     header, rows = "who,a,b,kind,code,y\n", "x,0,0,red,1,0.5\n" * 6 + last
     assert len(predict(header + rows)) == len(rows.splitlines())
+    assert len(predict(header + ",-,-,,,-\n" + rows + "\n---")) == len(rows.splitlines())
     dressed = header + ",kW,m/s,,,min\n" + rows + "\n,,,,,\nTotal,0,0,,,3\nSource: our own meters"
     pd.testing.assert_frame_equal(predict(dressed)[ADDED], predict(header + rows)[ADDED])
 

@@ -83,16 +83,23 @@ def rows_to_predict(
     table, filled = table[keep], filled[keep]
     first, last = 0, len(table)
     if last > _EDGE_ROWS:
-        first = int(begins and _is_units(table.iloc[:50]) and table.iloc[0].nunique() > 2)
+        has_units = _is_units(table.iloc[:50]) and table.iloc[0].nunique() > 2
+        first = int(begins and (has_units or _is_rule(table.iloc[0])))
         while ends and last > len(table) - _EDGE_ROWS:
             label = tidy(table.iloc[last - 1, 0]).lower()
             is_remark = filled[last - 1] == 1 and table.shape[1] > 2 and len(label.split()) > 2
-            if not (is_remark or re.fullmatch(rf"{_TOTAL}\W*", label)):
+            is_total = re.fullmatch(rf"{_TOTAL}\W*", label)
+            if not (is_remark or is_total or _is_rule(table.iloc[last - 1])):
                 break
             last -= 1
     skipped = [*range(first), *range(last, len(table))]
     notes += [f"Skipped a row of units, totals or notes: {_quote(table.iloc[i])}." for i in skipped]
     return table.iloc[first:last].reset_index(drop=True), notes
+
+
+def _is_rule(row: pd.Series) -> bool:
+    """Whether it has only dashes and the like."""
+    return not re.search(r"\w", "".join(row.dropna().astype(str)))
 
 
 def _survey(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
