@@ -52,7 +52,7 @@ def server(archives, tmp_path, monkeypatch):
     threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
     monkeypatch.setenv("WILDTAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("pooch.core.time.sleep", lambda _: None)
+    monkeypatch.setattr("wildtab_jax.data.shifts.download.sleep", lambda _: None)
     for name, published in PUBLISHED.items():
         archive = published.archive._replace(
             url=f"http://127.0.0.1:{httpd.server_port}/{name}",
@@ -253,3 +253,61 @@ def test_a_truncated_archive_is_named(archives, tmp_path):
     (tmp_path / "cut.tar").write_bytes(archives["weather"].read_bytes()[:500_000])
     with pytest.raises(UserError, match=r"cut\.tar"):
         load("weather", path=tmp_path / "cut.tar")
+
+
+def unpacked(archive, folder):
+    shutil.unpack_archive(
+        archive, folder, **({"filter": "data"} if archive.suffix == ".tar" else {})
+    )
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "member", "column"),
+    [("weather", member, "forecast_7") for member in PUBLISHED["weather"].members]
+    + [("vpower_r", member, "stw") for member in PUBLISHED["vpower_r"].members],
+)
+def test_an_input_that_one_file_lacks_is_refused(archives, tmp_path, name, member, column):
+    folder = unpacked(archives[name], tmp_path / "files")
+    (file,) = folder.rglob(PUBLISHED[name].members[member].ending)
+    pd.read_csv(file).drop(columns=column).to_csv(file, index=False)
+    with pytest.raises(UserError) as error:
+        load(name, path=folder)
+    assert str(error.value) == f"{file} in {folder} lacks the columns {column!r}."
+
+
+def test_a_spare_column_in_one_vessel_file_changes_nothing(archives, tmp_path):
+    folder = unpacked(archives["vpower_r"], tmp_path / "files")
+    (file,) = folder.rglob("real_data/dev_in.csv")
+    pd.read_csv(file, dtype=str).assign(spare=1).to_csv(file, index=False)
+    assert load("vpower_r", path=folder).fingerprint == load("vpower_r").fingerprint
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        pytest.param(lambda content: content + b"1,2\n", id="short row"),
+        pytest.param(lambda content: content + b"x," * 11 + b"x\n", id="text"),
+        pytest.param(lambda content: content.decode().encode("utf-16"), id="utf-16"),
+        pytest.param(lambda content: b"stw," + content.replace(b"\n", b"\n1,")[:-2], id="repeat"),
+        pytest.param(lambda content: content.splitlines(keepends=True)[0], id="no rows"),
+        pytest.param(lambda content: b"", id="empty"),
+    ],
+)
+def test_a_damaged_file_is_named(archives, tmp_path, damage):
+    folder = unpacked(archives["vpower_r"], tmp_path / "files")
+    (file,) = folder.rglob("real_data/dev_out.csv")
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(UserError, match=r"real_data/dev_out\.csv"):
+        load("vpower_r", path=folder)
+
+
+@pytest.mark.parametrize("offset", [100, 5000])
+def test_a_damaged_member_of_a_zip_is_named(archives, tmp_path, offset):
+    with zipfile.ZipFile(archives["vpower_r"]) as archive:
+        start = archive.getinfo("power_consumption_upload/real_data/train.csv").header_offset
+    content = bytearray(archives["vpower_r"].read_bytes())
+    content[start + offset : start + offset + 20] = bytes(20)
+    (tmp_path / "bad.zip").write_bytes(content)
+    with pytest.raises(UserError, match=r"real_data/train\.csv in .*bad\.zip"):
+        load("vpower_r", path=tmp_path / "bad.zip")

@@ -1,29 +1,32 @@
 """The CSV files of an archive or folder, parsed once into Parquet in the user's cache."""
 
 import contextlib
+import csv
 import functools
 import hashlib
 import json
 import sys
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pooch
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from wildtab_jax.data.shifts.download import download
+from wildtab_jax.data.shifts.download import download, sha256
 from wildtab_jax.data.shifts.published import PUBLISHED, Member, Published
 from wildtab_jax.errors import UserError, listing
 from wildtab_jax.files import cached, user_path
 
 _BLOCK_BYTES = 2**25
+_CHECKS = 2  # raised when they grow stricter, so that a user's cached files are checked again
+_DAMAGE = (pa.ArrowException, tarfile.TarError, zipfile.BadZipFile, zlib.error, csv.Error, EOFError)
 _DUMMY_ROWS = 2  # in Weather's train file, which its published row count may or may not include
 
 Opener = Callable[[], Any]
@@ -64,16 +67,13 @@ def parse(name: str, path: str | None) -> Parsed:
     identity: object = published.archive.sha256
     if source:
         files = sorted(source.rglob("*.csv")) if source.is_dir() else [source]
-        identity = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        identity = [_CHECKS, stamps]
 
     def build(folder: Path) -> None:
         archive = source or download(published.archive)
-        try:
+        with _naming(f"{archive} as {published.archive.title}"):
             summary = _convert(archive, published, folder, verified=source is None)
-        except (pa.ArrowException, tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-            raise UserError(
-                f"Cannot read {archive} as {published.archive.title}: {error}"
-            ) from error
         (folder / "summary.json").write_text(json.dumps(summary))
 
     folder = cached(f"{name}-parsed", identity, build)
@@ -83,27 +83,47 @@ def parse(name: str, path: str | None) -> Parsed:
 def _convert(source: Path, published: Published, folder: Path, verified: bool) -> dict[str, Any]:
     print(f"Parsing {source}. This is done once.", file=sys.stderr)
     rows, checksums = {}, {}
-    columns: list[str] = []
     with _openers(source) as openers:
         found = {name: _find(member, openers, source) for name, member in published.members.items()}
+        headers = {}
+        for path in found.values():
+            with _naming(f"{path} in {source}"), openers[path]() as stream:
+                headers[path] = next(csv.reader([stream.readline().decode("utf-8-sig").strip()]))
+        columns = _columns(headers, published, source)
         for name, path in found.items():
-            with openers[path]() as stream:
-                header = stream.readline().decode("utf-8-sig").strip().split(",")
-                columns = columns or header
-                if absent := [
-                    each for each in (*published.columns, *columns) if each not in header
-                ]:
-                    raise UserError(f"{path} in {source} lacks the columns {listing(absent, 5)}.")
-                rows[name] = _write_parquet(stream, header, folder / f"{name}.parquet")
+            with _naming(f"{path} in {source}"), openers[path]() as stream:
+                stream.readline()
+                rows[name] = _write_parquet(stream, headers[path], folder / f"{name}.parquet")
             if published.members[name].sha256:
                 with openers[path]() as stream:
                     checksums[name] = hashlib.file_digest(stream, "sha256").hexdigest()
 
-    verified = verified or (
-        source.is_file() and pooch.file_hash(source) == published.archive.sha256
-    )
+    verified = verified or (source.is_file() and sha256(source) == published.archive.sha256)
     caveat = "" if verified else _caveat(published, rows, checksums, source)
     return {"columns": columns, "rows": rows, "caveat": caveat}
+
+
+@contextlib.contextmanager
+def _naming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, UnicodeError, OSError) as error:
+        raise UserError(f"Cannot parse {file}: {error}") from error
+
+
+def _columns(headers: dict[str, list[str]], published: Published, source: Path) -> list[str]:
+    """The columns to be used, which every file must hold once."""
+    seen = [name for header in headers.values() for name in header if published.rest_are_inputs]
+    columns = list(dict.fromkeys([*seen, *published.columns]))
+    faults = []
+    for path, header in headers.items():
+        if absent := [name for name in columns if name not in header]:
+            faults.append(f"{path} in {source} lacks the columns {listing(absent, 5)}.")
+        if repeated := [name for name in columns if header.count(name) > 1]:
+            faults.append(f"{path} in {source} repeats the columns {listing(repeated, 5)}.")
+    if faults:
+        raise UserError("\n".join(faults))
+    return columns
 
 
 def _caveat(

@@ -28,11 +28,13 @@ class Published(NamedTuple):
     Attributes:
         members: In name order, which is the order in which rows are numbered.
         columns: Those that must be present.
+        rest_are_inputs: Whether every other column is an input, and so must be in every file.
     """
 
     archive: Archive
     members: Mapping[str, Member]
     columns: tuple[str, ...]
+    rest_are_inputs: bool = False
 
 
 VESSEL_INPUTS = (
@@ -40,7 +42,6 @@ VESSEL_INPUTS = (
     *("awind_vcomp_provider", "awind_ucomp_provider", "rcurrent_vcomp", "rcurrent_ucomp"),
     *("comb_wind_swell_wave_height", "timeSinceDryDock"),
 )
-# Every other column of Weather is an input.
 WEATHER_FACTS = (
     *("fact_time", "fact_latitude", "fact_longitude"),
     *("fact_temperature", "fact_cwsm_class", "climate"),
@@ -95,5 +96,6 @@ PUBLISHED = {
             for name, rows in _WEATHER_ROWS.items()
         },
         WEATHER_FACTS,
+        rest_are_inputs=True,
     ),
 }
