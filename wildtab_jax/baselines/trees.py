@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from wildtab_jax.baselines.interface import Fitted, Problem, all_classes
+from wildtab_jax.baselines.thresholds import between_cells
 from wildtab_jax.records import Arrays
+
+_BEYOND_CELLS = 1e38
 
 
 def fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
@@ -33,7 +36,8 @@ def fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
         "seed": problem.seed,
         "nthread": 1,
     }
-    rows = xgboost.QuantileDMatrix(problem.inputs, problem.targets, nthread=1)
+    bins = _xgboost_bins(problem.inputs)
+    rows = xgboost.QuantileDMatrix(problem.inputs, problem.targets, ref=bins, nthread=1)
     booster = xgboost.Booster(params, [rows])
     for tree in range(int(hparams["trees"])):
         booster.update(rows, tree)
@@ -44,6 +48,21 @@ def fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
         functools.partial(_xgboost_scores, booster),
         lambda trees: {"ubj": np.frombuffer(booster[:trees].save_raw("ubj"), np.uint8)},
     )
+
+
+def _xgboost_bins(inputs: np.ndarray) -> Any:
+    """XGBoost's own bins, whose edges are training cells, with each edge moved between cells."""
+    import xgboost
+
+    starts, cuts = xgboost.QuantileDMatrix(inputs, nthread=1).get_quantile_cut()
+    columns = [
+        np.append(cells.min(), between_cells(own, cells))
+        for own, cells in zip(np.split(cuts, starts[1:-1]), inputs.T, strict=True)
+    ]
+    # Edges cannot be set. But given few enough values, it takes all but the least as its edges.
+    most = max(map(len, columns))
+    edges = np.column_stack([np.pad(each, (0, most - len(each)), "edge") for each in columns])
+    return xgboost.QuantileDMatrix(edges, nthread=1)
 
 
 def load_xgboost(weights: Arrays, classes: int) -> Callable[[np.ndarray], np.ndarray]:
@@ -61,23 +80,23 @@ def _xgboost_scores(booster: Any, inputs: np.ndarray, trees: int = 0) -> np.ndar
 def fit_catboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
     import catboost
 
-    model = catboost.CatBoost(
-        {
-            "loss_function": {"mae": "MAE", "mse": "RMSE", "cross_entropy": "MultiClass"}[
-                problem.loss
-            ],
-            "iterations": hparams["trees"],
-            "depth": hparams["tree_depth"],
-            "learning_rate": hparams["shrinkage"],
-            "l2_leaf_reg": hparams["leaf_l2"],
-            "random_seed": problem.seed,
-            "thread_count": 1,
-            "allow_writing_files": False,
-            "logging_level": "Silent",
-        }
-    )
+    params = {
+        "loss_function": {"mae": "MAE", "mse": "RMSE", "cross_entropy": "MultiClass"}[problem.loss],
+        "iterations": hparams["trees"],
+        "depth": hparams["tree_depth"],
+        "learning_rate": hparams["shrinkage"],
+        "l2_leaf_reg": hparams["leaf_l2"],
+        "random_seed": problem.seed,
+        "thread_count": 1,
+        "allow_writing_files": False,
+        "logging_level": "Silent",
+    }
     go_on = types.SimpleNamespace(after_iteration=lambda _: not problem.stopped())
-    model.fit(np.asarray(problem.inputs), problem.targets, callbacks=[go_on])
+    with tempfile.TemporaryDirectory() as folder:
+        borders = Path(folder, "borders.tsv")
+        _write_catboost_borders(problem, borders)
+        model = catboost.CatBoost(params | {"input_borders": str(borders)})
+        model.fit(np.asarray(problem.inputs), problem.targets, callbacks=[go_on])
 
     def weights(trees: int) -> Arrays:
         shorter = model.copy()
@@ -87,6 +106,23 @@ def fit_catboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
             return {"cbm": np.fromfile(Path(folder, "model"), np.uint8)}
 
     return Fitted(functools.partial(_catboost_scores, model, problem.classes), weights)
+
+
+def _write_catboost_borders(problem: Problem, path: Path) -> None:
+    """CatBoost's own lie between the cells of a sample, and so can fall on other rows' cells."""
+    import catboost
+
+    pool = catboost.Pool(np.asarray(problem.inputs), problem.targets, thread_count=1)
+    pool.quantize(random_seed=problem.seed)
+    pool.save_quantization_borders(str(path))
+    own = np.array(path.read_text().split(), np.float32).reshape(-1, 2)
+    # It counts a cell on a border as below it.
+    columns, cuts = own[:, 0].astype(int), np.nextafter(own[:, 1], np.float32(np.inf))
+    with path.open("w") as file:
+        for column in np.unique(columns):
+            borders = between_cells(cuts[columns == column], problem.inputs[:, column]).tolist()
+            # A column left with none would get CatBoost's own again.
+            file.writelines(f"{column}\t{border!r}\n" for border in borders or [_BEYOND_CELLS])
 
 
 def load_catboost(weights: Arrays, classes: int) -> Callable[[np.ndarray], np.ndarray]:
