@@ -17,6 +17,7 @@ def get_config() -> ConfigDict:
     config.data.target = "air_time"
     config.data.source = "dest"
     config.data.time = "time_hour"
+    config.data.duplicates = "apart"  # rows that agree in every column are different flights
     config.train.steps = 2000
     config.baselines = ("ridge", "xgboost")
     config.recommend = True

@@ -128,7 +128,9 @@ def _settings(
 
 
 def train(study: Study) -> Results:
-    results = workflow.complete(workflow.prepare(study.config), study.workdir, new_console())
+    results = workflow.complete(
+        workflow.prepare(study.config, workdir=study.workdir), study.workdir, new_console()
+    )
     jax.clear_caches()  # a study's programs take up to a gigabyte, and there may be dozens
     return results
 

@@ -15,14 +15,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wildtab_jax import api, workflow
 from wildtab_jax.config import Config, installed_config, load_config
 from wildtab_jax.console import new_console
-from wildtab_jax.data import split
 from wildtab_jax.data.bundled import FLIGHTS
 from wildtab_jax.data.reading.files import read_table
-from wildtab_jax.data.roles import read_roles, spell_as_in
+from wildtab_jax.data.roles import read_roles
+from wildtab_jax.data.splitting import split
 from wildtab_jax.devices import cache_compilations
 from wildtab_jax.recommend import recipe
 from wildtab_jax.recommend.build import gather
@@ -56,11 +57,15 @@ TABLES: dict[str, dict[str, Any]] = {
 SPLITS, SEEDS_TRIED = 3, 10
 
 
-def before_test_period(config: Config) -> pd.DataFrame:
-    table, _ = read_table(str(config.data.path), config.data)
-    known, _ = read_roles(table, spell_as_in(table, config.data))
-    is_late = split.time_blocks(known["time"].to_numpy(), config.data)[2]
-    return table.loc[known.index[~is_late]]
+def before_test_period(config: Config) -> pa.Table:
+    table, settings, _ = read_table(str(config.data.path), config.data)
+    known, time, _ = read_roles(table, settings)
+    is_late = split.time_blocks(known["time"].to_numpy(), time, settings)[2]
+    cells = {
+        name: pa.chunked_array([chunk for part in column.parts for chunk in part.cells.chunks])
+        for name, column in table.items()
+    }
+    return pa.table(cells).take(known.index[~is_late].to_numpy())
 
 
 def searches(name: str, folder: Path, runs: Path, development: bool) -> Iterator[Sweep]:

@@ -7,9 +7,13 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wildtab_jax.config import freeze
-from wildtab_jax.data.table import from_table
+from wildtab_jax.config.schema import overlay
+from wildtab_jax.data.load import load_folds
+from wildtab_jax.data.reading.column import Column, Part
+from wildtab_jax.data.reading.typed import simplified
 from wildtab_jax.main import main
 from wildtab_jax.plan import make_plan
 from wildtab_jax.sweep.pool import train_runs
@@ -69,22 +73,20 @@ def make_table(rows=3000, sites=10, seed=0):
     )
 
 
+def column_of(values, name="x"):
+    cells = pd.Series(values, dtype=None if len(values) else float)
+    return Column(name, [Part(simplified(pa.chunked_array([pa.array(cells)])))])
+
+
 def make_config(settings=()):
-    nested = {"data": {"path": "in memory", **ROLES}}
-    for dotted, value in (SMALL | dict(settings)).items():
-        if dotted.startswith("search.space") and value is None:
-            continue
-        *groups, name = dotted.split(".")
-        group = nested
-        for each in groups:
-            group = group.setdefault(each, {})
-        group[name] = value
-    return freeze(nested)
+    given = SMALL | dict(settings)
+    given = {name: each for name, each in given.items() if each is not None or "space" not in name}
+    return freeze(overlay({"data": {"path": "in memory", **ROLES}}, given))
 
 
 def plan_for(settings=(), table=None):
     config = make_config(settings)
-    return make_plan(config, from_table(make_table() if table is None else table, config.data))
+    return make_plan(config, load_folds(config.data, make_table() if table is None else table)[0])
 
 
 def train(plan, batches=None, saved=None):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import make_config, make_table
 from wildtab_jax import api
-from wildtab_jax.data.table import from_table
+from wildtab_jax.data.load import load_folds
 
 SETTINGS = {"data.folds": 3, "objectives": "erm,irm", "recommend": True}
 
@@ -20,7 +20,7 @@ def test_sources_rotate_and_time_moves_forward(count, sites, seed):
     for fold in range(count):
         rows = {
             name: table.iloc[each.rows]
-            for name, each in from_table(table, data, fold).splits.items()
+            for name, each in load_folds(data, table)[fold].splits.items()
         }
         days, sources = ({name: set(rows[name][c]) for name in rows} for c in ("day", "site"))
         assert max(days["train"] | days["test_new_sources"]) < min(days["valid_out"])

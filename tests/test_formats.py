@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROLES, ROOT, SMALL
 from wildtab_jax import api
 from wildtab_jax.config import default_config, flatten
 from wildtab_jax.predict import folder
@@ -21,7 +21,7 @@ def test_the_current_formats_have_their_examples():
     assert (FORMATS / f"export_{folder.FORMAT}").is_dir()
 
 
-@pytest.mark.parametrize("name", ["workdir_2", "backtest_2"])
+@pytest.mark.parametrize("name", ["workdir_2", "backtest_2", "classes_2", "workdir_3"])
 def test_a_workdir_gives_the_tables_that_it_gave(tmp_path, name):
     workdir = shutil.copytree(FORMATS / name, tmp_path / name)
     api.report(workdir)
@@ -57,13 +57,34 @@ def test_a_workdirs_unfinished_runs_resume(tmp_path):
     pd.testing.assert_frame_equal(resumed[networks], fresh[networks], rtol=1e-3)
 
 
+def test_a_workdir_is_extended_under_the_reading_that_it_began_with(tmp_path):
+    """Its table has twins, a pile at -200 and labels that would be read otherwise today."""
+    workdir = shutil.copytree(FORMATS / "classes_2", tmp_path / "old")
+    before = api.load(workdir).runs
+    for draws in (2, 3):
+        settings = SMALL | {"data.task": "classification", "search.draws": draws}
+        table = pd.read_parquet(FORMATS / "untidy.parquet")
+        after = api.compare(table, **ROLES, workdir=workdir, settings=settings, quiet=True).runs
+        old = after.query("objective == 'erm' and model == 'mlp' and draw == 0")
+        pd.testing.assert_frame_equal(old, before.loc[old.index])
+    with pytest.raises(api.UserError, match=r"data\.spellings"):
+        api.compare(table, **ROLES, workdir=tmp_path / "new", settings=settings, quiet=True)
+
+
+def test_an_old_export_with_anothers_weights_is_damaged(tmp_path):
+    export = shutil.copytree(FORMATS / "export_1" / "mlp", tmp_path / "export")
+    for other in ("mlp_plr", "xgboost"):
+        shutil.copy(FORMATS / "export_1" / other / "weights.npz", export)
+        with pytest.raises(api.UserError, match="is damaged"):
+            api.load_predictor(export)
+
+
 @pytest.mark.parametrize(
     "expected", sorted(FORMATS.glob("export_*/*.csv")), ids=lambda path: path.stem
 )
 def test_an_export_predicts_what_it_predicted(expected):
+    rows = pd.read_parquet(FORMATS / "untidy.parquet") if expected.stem == "untidy" else TABLE
     added = (
-        api.load_predictor(expected.with_suffix(""))
-        .predict(TABLE.head(8))
-        .drop(columns=list(TABLE))
+        api.load_predictor(expected.with_suffix("")).predict(rows.head(8)).drop(columns=list(rows))
     )
     pd.testing.assert_frame_equal(added, pd.read_csv(expected), rtol=1e-4)

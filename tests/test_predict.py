@@ -1,8 +1,11 @@
 import json
+import pickle
 import shutil
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from tests.helpers import ROLES, SMALL, make_table
@@ -158,7 +161,8 @@ def test_cells_pass_through_as_written_but_never_as_formulas(predict, project):
         ("a,kind,code\n1,red,1\n", (), "needs 'b'"),
         ("a,b,kind,code\n", (), "no rows"),
         ("a,b,kind,code\n", ("--method=xgboost",), "no rows"),
-        ("a,b,kind,code\n1,high,red,1\n", (), "'b' must hold numbers"),
+        ("a,b,kind,code\n1,5%,red,1\n", (), "'b', '5%' is on another scale"),
+        ("a,b,kind,code\n1,1,red,1\n1,red,1\n", (), "fewer cells"),
         ("a,b,kind,code,lower\n1,1,red,1,0\n", (), "already has 'lower'"),
         ("a,b,kind,code\n1,1,red,1\n", ("--method=irm",), "Unknown --method 'irm'"),
         ("a,b,kind,code\n1,1,red,1\n", ("--seed=0",), "Add --method"),
@@ -178,7 +182,7 @@ def test_output_is_whole_or_absent_and_never_the_input(predict, project, monkeyp
     good, output = "a,b,kind,code\n" + "1,1,red,1\n" * 100, project.table.with_name("out.csv")
     output.write_text("earlier")
     monkeypatch.setattr(limits, "PIECE_CELLS", 40)
-    assert "in.csv" in predict(good + "1,1,red,1,too,long\n" + good, code=2)
+    assert "in.csv" in predict(good + "1,5%,red,1\n" + good, "--overwrite", code=2)
     assert output.read_text() == "earlier"
     output.with_name("link.csv").symlink_to("in.csv")
     for name in ("in.csv", "link.csv"):
@@ -186,12 +190,71 @@ def test_output_is_whole_or_absent_and_never_the_input(predict, project, monkeyp
     assert ".parquet file" in predict(good, output="out.xlsx", code=2)
 
 
-def test_numbers_in_another_unit_are_refused(tmp_path):
-    table = make_table().assign(a=lambda table: table["a"].astype(str) + " kW")
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
+def test_only_predicts_own_output_is_replaced_unasked_and_it_keeps_its_mode(predict, project, name):
+    rows, output = coded_table().head(), project.table.with_name(name)
+    (rows.to_parquet if "parquet" in name else rows.to_csv)(output)
+    output.chmod(0o600)
+    before = output.read_bytes()
+    assert "--overwrite" in predict(rows, output=name, code=2)
+    assert output.read_bytes() == before
+    assert len(predict(rows, "--overwrite", output=name)) == 5
+    assert len(predict(rows[:2], output=name)) == 2
+    assert output.stat().st_mode & 0o777 == 0o600
+
+
+def test_another_exports_weights_are_damage_even_where_they_fit(trained, tmp_path):
+    for seed in "01":
+        api.export(trained.workdir, tmp_path / seed, method="erm", seed=int(seed))
+    shutil.copy(tmp_path / "0" / "weights.npz", tmp_path / "1")
+    with pytest.raises(api.UserError, match="is damaged"):
+        api.load_predictor(tmp_path / "1")
+
+
+def test_a_predictor_that_has_been_used_can_be_pickled(trained):
+    rows = coded_table().head()
+    expected = trained.predictor.predict(rows)
+    pd.testing.assert_frame_equal(
+        pickle.loads(pickle.dumps(trained.predictor)).predict(rows), expected
+    )
+
+
+@pytest.mark.parametrize("convert", [pa.table, pl.from_pandas])
+def test_a_table_comes_back_as_the_kind_that_it_was(trained, convert):
+    rows = coded_table().head()
+    out = trained.predictor.predict(convert(rows))
+    assert type(out) is type(convert(rows))
+    pd.testing.assert_frame_equal(out.to_pandas(), trained.predictor.predict(rows))
+    assert len(trained.predictor.predict(convert(rows[:0]))) == 0
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_columns_that_the_model_does_not_use_may_hold_anything(predict, output):
+    rows = (
+        coded_table().head(2).assign(blob=b"\xff", tags=[[1], [2]], week=pd.Period("2020-01", "W"))
+    )
+    assert len(predict(rows, name="in.parquet", output=output)) == 2
+
+
+def test_inputs_may_have_the_names_of_the_added_columns(tmp_path):
+    table = make_table().rename(columns={"a": "lower", "b": "prediction"})
     predictor = api.compare(table, **ROLES, workdir=tmp_path, settings=SMALL, quiet=True).predictor
-    assert len(predictor.predict(table.head(1))) == 1
-    with pytest.raises(api.UserError, match="'W', but in 'kW'"):
-        predictor.predict(table.head(3).assign(a="1200 W"))
+    out = predictor.predict(table)
+    pd.testing.assert_frame_equal(out[list(table)], table)
+    assert list(out)[-4:] == ["predicted_prediction", "predicted_lower", "upper", "out_of_range"]
+
+
+@pytest.mark.parametrize(
+    "classes", [["0", "1"], ["1.1", "1.10"], [0, 1], [0.5, 1.0], [False, True]]
+)
+def test_classes_come_back_as_they_were_given(tmp_path, classes):
+    table = make_table(600).assign(y=lambda table: np.array(classes)[(table["a"] > 0) * 1])
+    settings = SMALL | {"data.task": "classification", "search.space.lr": 0.05}
+    predictor = api.compare(
+        table, **ROLES, workdir=tmp_path, settings=settings, quiet=True
+    ).predictor
+    predicted = predictor.predict(table)["prediction"]
+    assert predicted.dtype == table["y"].dtype and (predicted == table["y"]).mean() > 0.8
 
 
 def test_an_export_stands_alone_and_holds_no_rows_or_pickles(trained, project):

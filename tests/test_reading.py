@@ -1,20 +1,22 @@
 """A file as people save it gives the clean file's result, or a message that names the cause."""
 
 import gzip
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import make_config, make_table
-from wildtab_jax.data.labels import as_labels
+from tests.helpers import flags, make_config, make_table
 from wildtab_jax.data.load import load_folds
-from wildtab_jax.data.numbers import respell_numbers
 from wildtab_jax.data.reading import limits
-from wildtab_jax.data.times import parse_times
+from wildtab_jax.data.reading.files import read_table
 from wildtab_jax.errors import UserError
 
 TABLE = make_table(rows=600, sites=6).assign(
@@ -77,6 +79,10 @@ VARIANTS = {
         f"{HEADER}\nTotal,,,,,9,9,\nsite 2 Total,,,,,9,9,\n{BODY}Min,,,,,1,1,\nMax:,,,,,9,9,\n"
     ),
     "footnote": CLEAN + "\nSource: our own records\n",
+    "footnote with a comma": CLEAN + "Source: our records, 2020\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "quotes after spaces": TABLE.to_csv(index=False, quoting=1).replace('","', '", "'),
+    "separator after the header": HEADER + ",\n" + BODY,
     "spaces": CLEAN.replace(",", " , "),
     "trailing separators": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "header case": HEADER.upper() + "\n" + BODY,
@@ -199,11 +205,13 @@ def test_sheets_that_both_fit_need_a_choice(tmp_path, assert_clean):
         (CLEAN.replace(",a,b,", ",a,a,"), "two columns are called 'a'"),
         (CLEAN.replace("red", "red,ish", 1), "more cells than the header"),
         (HEADER + "\n" + BODY.replace("\n", ",1,2\n"), "more cells than the header"),
-        (CLEAN + "x,1,2,3,4,5,6,7,8,9,10\n", "fields in line"),
-        (CLEAN + 'x,"never closed\n', "inside string"),
+        (CLEAN + "x,1,2,3,4,5,6,7,8,9,10\n", "more cells than the header"),
+        (CLEAN + 'x,"never closed\n', "stray quotation mark"),
+        (CLEAN.replace(",red,", ",", 1), "fewer cells than the header"),
+        (CLEAN + "17\n", "fewer cells than the header"),
         (
             respelt("a", lambda x: x if x > 0 else german(x)),
-            "both decimal points and decimal commas",
+            "decimals or thousands",
         ),
         (respelt("y", lambda y: "high" if y > 60 else y), "'y' must hold numbers.*'high'"),
         (CLEAN.replace("red", '"red', 1).replace("green", 'green"', 9), "stray quotation mark"),
@@ -253,82 +261,114 @@ def test_a_site_called_total_keeps_its_last_row(tmp_path):
     )
 
 
-@given(
-    numbers=st.lists(st.integers(-(10**11), 10**11).map(lambda cents: cents / 100), min_size=1),
-    marks=st.sampled_from([(",", "."), (".", ","), (" ", ","), ("'", "."), ("", ",")]),
-    template=st.sampled_from(["{}", " {} ", "€ {}", "{} kg"]),
-)
-def test_any_way_of_writing_numbers_reads_back(numbers, marks, template):
-    translation = dict(zip(b",.", marks, strict=True))
-    cells = [template.format(f"{number:,.2f}".translate(translation)) for number in numbers]
-    assert list(respell_numbers(pd.DataFrame({"x": cells}), None, None)["x"]) == numbers
+def rows_read(path, **settings):
+    fields = {f"data.{name}": value for name, value in {"path": path, **settings}.items()}
+    return len(read_table(str(path), make_config(fields).data)[0]["y"])
+
+
+LABELS = ["Total", "Total nitrogen", "nitrogen", "Sum", "Average", "Max", "site", "#1", "a: b", "-"]
+
+
+@given(seed=st.integers(0, 999), rows=st.integers(1, 40), first=st.sampled_from(["kind", "site"]))
+def test_no_row_with_a_target_source_and_time_is_lost(tmp_path_factory, seed, rows, first):
+    random = np.random.default_rng(seed)
+    table = TABLE[:rows].assign(
+        kind=random.choice([*LABELS, ""], rows),
+        site=random.choice(LABELS[:-1], rows),
+        a=random.choice(["", "1", "off", "Total"], rows),
+    )
+    path = tmp_path_factory.mktemp("rows") / "t.csv"
+    table[[first, *table.columns.drop(first)]].to_csv(path, index=False)
+    assert rows_read(path) == rows
+
+
+def test_totals_without_a_time_are_known_by_their_sums_or_else_refused(tmp_path):
+    table, path = TABLE.drop(columns="day").sort_values("site"), tmp_path / "t.csv"
+    parts = [
+        pd.concat([rows, pd.DataFrame({"site": [f"{site} Total"], "y": rows["y"].sum()})])
+        for site, rows in table.groupby("site")
+    ]
+    last = pd.DataFrame({"site": ["Grand Total"], "y": table["y"].sum()})
+    pd.concat([*parts, last]).to_csv(path, index=False)
+    assert rows_read(path, time="") == 600
+    assert rows_read(path, time="", totals="keep") == 607
+    pd.concat([table, last.assign(site="Average", y=50)]).to_csv(path, index=False)
+    with pytest.raises(UserError, match=r"'Average' in column 'site'.*data\.totals"):
+        rows_read(path, time="")
+    assert rows_read(path, time="", totals="skip") == 600
+
+
+def test_headers_may_be_called_as_unnamed_columns_are(tmp_path):
+    names = {name: f"column {letter}" for name, letter in zip(TABLE, "abcdefgh", strict=True)}
+    roles = {"target": names["y"], "source": names["site"], "time": names["day"]}
+    dataset = load_text(tmp_path, TABLE.rename(columns=names).to_csv(index=False), **roles)
+    assert dataset.splits["train"].inputs.shape[1] == 9
+
+
+def test_long_names_and_long_cells_are_read(tmp_path, assert_clean):
+    notes = TABLE.assign(note=["x" * 150_000, *(f"line {i}\nof, text" for i in range(599))])
+    assert_clean(load_text(tmp_path, notes.to_csv(index=False)))
+    wide = pd.DataFrame(0, TABLE.index, [f"{'a long name ' * 40}{i}" for i in range(400)])
+    assert_clean(load_text(tmp_path, pd.concat([TABLE, wide], axis=1).to_csv(index=False)))
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.parquet"])
+def test_a_small_file_that_expands_past_the_limit_is_refused_before_it_is_held(tmp_path, name):
+    if name.endswith("gz"):
+        block = gzip.compress(b"1,2,3\n" * 2_000_000)
+        (tmp_path / name).write_bytes(gzip.compress(b"y,site,day\n") + block * 60)
+    else:
+        cells = pa.DictionaryArray.from_arrays(np.zeros(60_000, np.int32), ["x" * 100_000])
+        table = pa.table({"y": np.zeros(60_000), "site": cells, "day": np.zeros(60_000)})
+        pq.write_table(table, tmp_path / name, store_schema=False, write_statistics=False)
+    script = (
+        "import re, sys; from wildtab_jax.main import main; main(sys.argv[1:]);"
+        "print(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])"
+    )
+    command = [sys.executable, "-c", script, "plan", *flags(tmp_path / name, tmp_path / "work")]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "passes the limit" in done.stderr
+    assert sys.platform != "linux" or int(done.stdout) < 1e6  # kB
 
 
 @pytest.mark.parametrize(
-    ("cells", "expected"),
-    [
-        (["12%", "0.5"], [0.12, 0.5]),
-        (["12,34,567.5", "1e3"], [1234567.5, 1000]),
-        (["1.234", "1.234.567"], [1234, 1234567]),
-        (["1.234", "0.125"], [1.234, 0.125]),
-        (["900", "1.2k"], ["900.0", "1.2k"]),
-    ],
+    "convert", [pa.table, pl.from_pandas, lambda table: table.set_index("day")]
 )
-def test_numbers_worked_by_hand(cells, expected):
-    assert list(respell_numbers(pd.DataFrame({"x": cells}), None, None)["x"]) == expected
+def test_arrow_and_polars_tables_read_as_a_dataframe_does(assert_clean, convert):
+    assert_clean(load_folds(make_config().data, convert(TABLE.astype({"kind": "category"})))[0])
 
 
-@pytest.mark.parametrize(
-    ("cells", "expected"),
-    [
-        (["12.2020", "01.2021"], ["2020-12", "2021-01"]),
-        (["2020.9", "2020.10"], ["2020-09", "2020-10"]),
-        (["201212", "201201"], ["2012-12", "2012-01"]),
-        (["Q4 2020", "2021-Q1"], ["2020-10", "2021-01"]),
-        (["2020-W53", "2021-W01"], ["2020-12-28", "2021-01-04"]),
-        (["Sept 2020", "1st March 2021"], ["2020-09", "2021-03"]),
-        (["43831", "13/01/2020", "2020-01-14"], ["2020-01-01", "2020-01-13", "2020-01-14"]),
-        (["1/13/2020 12:30 AM", "1/13/2020 1:05 PM"], ["2020-01-13T00:30", "2020-01-13T13:05"]),
-        (
-            ["2020-10-25T02:30+02:00", "2020-10-25T02:15+01:00"],
-            ["2020-10-25T00:30", "2020-10-25T01:15"],
-        ),
-    ],
-)
-def test_dates_worked_by_hand(cells, expected):
-    np.testing.assert_array_equal(
-        parse_times(pd.Series(cells), None), np.array(expected, "datetime64[us]")
+@pytest.mark.parametrize("saved", [False, True])
+def test_durations_periods_and_bytes_are_what_they_stand_for(tmp_path, saved):
+    def prepare(table):
+        table.to_parquet(tmp_path / "t.parquet")
+        return load(tmp_path / "t.parquet") if saved else load_folds(make_config().data, table)[0]
+
+    weeks = TABLE["day"].dt.to_period("W")
+    plain = TABLE.assign(
+        day=weeks.dt.start_time, y=(TABLE["y"] * 100).round(), a=TABLE["a"].round()
     )
-
-
-def test_times_that_are_numbers_stay_numbers():
-    assert list(parse_times(pd.Series(["9", "10", "1,000.5", "-2"]), None)) == [9, 10, 1000.5, -2]
-
-
-def test_labels_worked_by_hand():
-    labels = as_labels(pd.Series(["North", "north ", "North", "NA", "None", "", "NaN", None]))
-    assert (list(labels.categories), list(labels.codes)) == (
-        ["NA", "None", "North"],
-        [2, 2, 2, 0, 1, -1, -1, -1],
+    typed = plain.assign(
+        day=weeks,
+        y=pd.to_timedelta(plain["y"], "s"),
+        a=pd.to_timedelta(plain["a"], "s"),
+        kind=plain["kind"].str.encode("utf-8"),
+        blob=b"\xff",
     )
-    numbered = as_labels(
-        pd.Series(["7", "007", "7.0", "NA", "9007199254740993", "9007199254740992"])
-    )
-    assert list(numbered.codes) == [0, 0, 0, -1, 2, 1]
+    assert prepare(typed).fingerprint == prepare(plain.assign(a=plain["a"] + 0)).fingerprint
+    assert "(neither numbers, dates nor text): 'blob'" in prepare(typed).notes[0]
 
 
-def respell(decimal=None, likely=".", **columns):
-    return respell_numbers(pd.DataFrame(columns), decimal, likely)
-
-
-def test_one_odd_cell_does_not_change_how_the_rest_are_read():
-    thousands = [f"{number:,}" for number in range(1000, 1200)]
-    assert respell(x=[*thousands, "1,23"])["x"][0] == "1000.0"
-    assert (
-        respell(x=[*(f"{number} kW" for number in range(30)), "offline", "2 MW"])["x"][7] == "7.0"
-    )
-    with pytest.raises(UserError, match=r"data\.decimal"):
-        respell(x=["4.921", "5.003"], ticked=["1,2", "2,3"])
+@pytest.mark.page
+def test_the_page_holds_no_row_and_no_folder(project):
+    project.table = project.table.with_suffix(".csv")
+    table = make_table().assign(patient=lambda table: "record-" + table.index.astype(str))
+    text = table.to_csv(index=False) + "Total,,1,2,,3,record-all\n"
+    project.table.write_text(text)
+    assert "totals (1)" in project.search({"data.drop": "patient"})
+    page = (project.workdir / "report.html").read_text()
+    assert "totals (1)" in page and "table.csv" in page
+    assert "record-" not in page and str(project.table.parent) not in page
 
 
 def test_a_workbooks_real_numbers_and_dates_ignore_the_settings_for_text(tmp_path, assert_clean):
@@ -339,10 +379,19 @@ def test_a_workbooks_real_numbers_and_dates_ignore_the_settings_for_text(tmp_pat
     assert_clean(load(tmp_path / "t.xlsx", decimal="comma", date_format="%d/%m/%Y"))
 
 
-def test_files_in_different_units_are_refused(tmp_path):
-    for unit in ("g", "kg"):
-        (tmp_path / f"{unit}.csv").write_text(respelt("y", f"{{}} {unit}".format))
-    with pytest.raises(UserError, match="'kg', but in 'g'"):
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ("{} g", "{} kg", "another scale"),
+        ("${}", "¥{}", "another scale"),
+        ("{}%", "{}", "data.unit"),
+    ],
+)
+@pytest.mark.parametrize("column", ["y", "price"])
+def test_files_on_different_scales_are_refused(tmp_path, column, first, second, message):
+    for name, spelling in (("1.csv", first), ("2.csv", second)):
+        (tmp_path / name).write_text(respelt(column, spelling.format))
+    with pytest.raises(UserError, match=rf"'{column}'.*{message}"):
         load(tmp_path)
 
 

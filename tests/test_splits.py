@@ -6,18 +6,16 @@ from hypothesis import strategies as st
 
 from tests.helpers import assert_same_run, make_config, make_table, plan_for, train
 from wildtab_jax.config import load_config
-from wildtab_jax.data.domains import MIN_DOMAIN_ROWS, pool
 from wildtab_jax.data.load import load_folds
-from wildtab_jax.data.table import from_table
+from wildtab_jax.data.splitting.domains import MIN_DOMAIN_ROWS, pool
 from wildtab_jax.errors import UserError
 
 TABLE = make_table()
 
 
 def prepare(table=TABLE, **fields):
-    return from_table(
-        table, make_config({f"data.{name}": value for name, value in fields.items()}).data
-    )
+    config = make_config({f"data.{name}": value for name, value in fields.items()})
+    return load_folds(config.data, table)[0]
 
 
 def parts(table=TABLE, **fields):
@@ -186,6 +184,7 @@ def test_rows_without_a_target_source_or_time_are_dropped_and_counted():
         (TABLE.assign(site="only"), {}, "split by time alone"),
         (TABLE.assign(day=TABLE["day"].dt.year), {}, "2 distinct values"),
         (TABLE.assign(y=1), {}, "same in every training row"),
+        (TABLE.assign(y=np.resize([0.3] * 70 + [0.1 + 0.2], 3000)), {}, "same in every training"),
         (TABLE, {"source": "a"}, "source_bins"),
         (TABLE, {"source_bins": 3}, "must hold numbers"),
         (TABLE, {"source": "", "time": ""}, "Nothing defines a shift"),
@@ -240,10 +239,44 @@ def test_changing_held_out_rows_changes_no_trained_weight(seed, fields, junk):
     changed.loc[held_out[::3], "a"] = str(junk)
     other = plan_for(fields, changed)
     assert other.dataset.fingerprint != plan.dataset.fingerprint
-    assert other.dataset.columns == plan.dataset.columns
+    for before, after in zip(plan.dataset.columns, other.dataset.columns, strict=True):
+        # A code that only held-out rows have is known for one, which changes no training row.
+        assert vars(before) | {"reading": None} == vars(after) | {"reading": None}
     for before, after in zip(train(plan).values(), train(other).values(), strict=True):
         assert before.weights
         np.testing.assert_equal(after.weights, before.weights)
+
+
+def twin_splits(dataset, table):
+    """For each distinct row, how many splits hold it."""
+    rows = pd.concat(
+        table.iloc[each.rows].assign(split=name) for name, each in dataset.splits.items()
+    )
+    return rows.groupby(list(TABLE))["split"].nunique()
+
+
+@pytest.mark.parametrize("fields", [{}, {"time": ""}, {"source": ""}, {"train_fraction": 0.5}])
+def test_a_table_saved_twice_has_no_twins_across_splits(fields):
+    table = pd.concat([TABLE, TABLE], ignore_index=True).rename_axis("order_id").reset_index()
+    dataset = prepare(table, **fields)
+    assert twin_splits(dataset, table).max() == 1
+    assert "rows repeat another" in " ".join(dataset.notes)
+    assert 0.08 < len(dataset.splits["test_in"].rows) / len(dataset.splits["train"].rows) < 0.3
+    assert twin_splits(prepare(table, duplicates="apart", **fields), table).max() > 1
+
+
+def test_a_copy_of_a_training_row_in_a_later_period_is_left_out():
+    table = pd.concat([TABLE, TABLE[:100]], ignore_index=True)
+    dataset = prepare(table, time="", source="", time_from_row_order=True)
+    assert twin_splits(dataset, table).max() == 1
+    assert "by leaving out 100" in " ".join(dataset.notes)
+
+
+def test_rows_that_agree_by_chance_are_split_as_any_others():
+    coarse = TABLE[["site", "kind"]].assign(y=(TABLE["a"] > 0) * 1)
+    dataset = prepare(coarse, time="")
+    assert dataset.fingerprint == prepare(coarse, time="", duplicates="apart").fingerprint
+    assert "chance" in " ".join(dataset.notes)
 
 
 def test_later_rows_do_not_move_the_bins():

@@ -17,6 +17,7 @@ from ml_collections import ConfigDict
 from wildtab_jax import deploy, workflow
 from wildtab_jax.config import IN_MEMORY, Config, installed_config, load_config, override
 from wildtab_jax.console import new_console
+from wildtab_jax.data.reading.typed import Frame
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import user_path
 from wildtab_jax.models.extractor import Extractor
@@ -127,7 +128,7 @@ def run(
     config: PathLike | ConfigDict,
     workdir: PathLike | None = None,
     *,
-    data: pd.DataFrame | None = None,
+    data: Frame | None = None,
     settings: Settings | None = None,
     quiet: bool = False,
 ) -> Report:
@@ -143,12 +144,12 @@ def run(
     if workdir is None and name is None:
         raise UserError("Name a workdir, the folder that will hold the runs.")
     folder = user_path(workdir or f"runs/{name}")
-    results = workflow.complete(workflow.prepare(frozen, data), folder, new_console(quiet))
+    results = workflow.complete(workflow.prepare(frozen, data, folder), folder, new_console(quiet))
     return Report(folder, results, None, None, list(frozen.own.values()))
 
 
 def compare(
-    data: pd.DataFrame,
+    data: Frame,
     *,
     target: str,
     source: str | None = None,
@@ -170,7 +171,7 @@ def compare(
 def plan(
     config: PathLike | ConfigDict,
     *,
-    data: pd.DataFrame | None = None,
+    data: Frame | None = None,
     settings: Settings | None = None,
 ) -> None:
     """Prints how the table was understood and what would be trained, without training."""
@@ -215,6 +216,7 @@ def predict(
     output: PathLike,
     *,
     settings: Settings | None = None,
+    overwrite: bool = False,
     own: Own = (),
     quiet: bool = False,
     method: str | None = None,
@@ -223,7 +225,7 @@ def predict(
     selection: str | None = None,
 ) -> None:
     """From file to file, in bounded memory. The predictor is chosen as in `load_predictor`."""
-    if isinstance(input, pd.DataFrame):
+    if not isinstance(input, str | os.PathLike):
         raise UserError("predict takes files. For a DataFrame, use load_predictor(...).predict.")
     paths = user_path(workdir), os.fspath(input), user_path(output)
     deploy.predict(
@@ -232,6 +234,7 @@ def predict(
         _by_name(own),
         settings or {},
         new_console(quiet),
+        overwrite,
     )
 
 
@@ -240,7 +243,7 @@ def export(
     output: PathLike,
     *,
     refit: bool = False,
-    data: PathLike | pd.DataFrame | None = None,
+    data: PathLike | Frame | None = None,
     own: Own = (),
     quiet: bool = False,
     method: str | None = None,
@@ -267,7 +270,7 @@ def _by_name(own: Own) -> dict[str, Any]:
 
 
 def _configure(
-    config: PathLike | ConfigDict, data: pd.DataFrame | None, settings: Settings | None
+    config: PathLike | ConfigDict, data: Frame | None, settings: Settings | None
 ) -> tuple[str | None, Config]:
     overrides = dict(settings or {})
     if data is not None:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from rich.console import Console
 
 from wildtab_jax.config import IN_MEMORY, parse_reading
 from wildtab_jax.data.reading.files import find_files
+from wildtab_jax.data.reading.typed import Frame
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic, check_writable
 from wildtab_jax.predict.choose import Wanted, latest_study, load_predictor, stored_config
@@ -28,6 +28,7 @@ def predict(
     own: Mapping[str, Any],
     overrides: Mapping[str, Any],
     console: Console,
+    overwrite: bool,
 ) -> None:
     reading = parse_reading(overrides)
     if output.exists() and output.name in OUTPUTS and stored_folds(output.parent):
@@ -37,7 +38,7 @@ def predict(
         raise UserError(
             f"--output {output} is the table that the search trained on. Choose another."
         )
-    written = predict_files(predictor, source, output, reading)
+    written = predict_files(predictor, source, output, reading, overwrite)
     console.print(
         *written.notes,
         f"Wrote {written.rows:,} rows to {output}; {written.out_of_range:,} are out_of_range.",
@@ -53,7 +54,7 @@ def export(
     own: Mapping[str, Any],
     console: Console,
     refit: bool,
-    data: str | pd.DataFrame | None,
+    data: str | Frame | None,
 ) -> Predictor:
     """`data` is the table to refit on, if it is not where the search found it."""
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
@@ -77,7 +78,7 @@ def _refit(
     workdir: Path,
     predictor: Predictor,
     own: Mapping[str, Any],
-    data: str | pd.DataFrame | None,
+    data: str | Frame | None,
     console: Console,
 ) -> Predictor:
     # Predicting should not wait for the trainer to be imported.
@@ -89,9 +90,9 @@ def _refit(
         raise UserError(
             "This search was run on a DataFrame. Name its table with --input, or data=."
         )
-    settings, frame = config.data, data
+    settings, frame = config.data, None if isinstance(data, str) else data
     if isinstance(data, str):
-        settings, frame = dataclasses.replace(settings, path=data), None
+        settings = dataclasses.replace(settings, path=data)
     return refit(predictor, config, load_whole(settings, predictor.encodings, frame), console)
 
 

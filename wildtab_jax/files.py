@@ -23,11 +23,18 @@ _ABANDONED_SECONDS = 3600
 
 @contextlib.contextmanager
 def atomic(destination: Path) -> Iterator[Path]:
-    """Yields a private path at which to build a file or folder, then renames it into place."""
+    """Yields a private path at which to build a file or folder, then renames it into place.
+
+    What it replaces keeps its permissions.
+    """
     scratch = _scratch_beside(destination)
-    scratch.mkdir()
+    scratch.mkdir(mode=0o700)
     try:
         yield scratch / destination.name
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(destination, scratch / destination.name)
+            if os.name == "posix":
+                os.chown(scratch / destination.name, -1, destination.stat().st_gid)
         (scratch / destination.name).replace(destination)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -31,7 +31,9 @@ _COMMANDS = {
     ),
     "status": _Command("shows which launched slices are done, running or failed", "workdir"),
     "report": _Command("shows the results so far", "workdir", "selection metric"),
-    "predict": _Command("adds predictions to a table", "workdir input output", f"config {_CHOICE}"),
+    "predict": _Command(
+        "adds predictions to a table", "workdir input output", f"config overwrite {_CHOICE}"
+    ),
     "export": _Command(
         "writes a predictor to a small folder", "workdir output", f"config refit input {_CHOICE}"
     ),
@@ -146,6 +148,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--method", metavar="NAME", type=identifier, help="default: recommended, if there is one")
     add("--seed", metavar="N", type=_whole(0), help="one seed's run; default: all, averaged")
     add("--draw", metavar="N", type=_whole(0), help="default: the one that --selection picks")
+    add("--overwrite", action="store_const", const=True, help="lets predict replace any --output")
     add("--refit", action="store_const", const=True, help="first retrains on every row")
     return parser
 

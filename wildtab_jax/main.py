@@ -41,7 +41,16 @@ def _deploy(args: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     devices.cache_compilations()
     wanted, console = Wanted(args.method, args.seed, args.draw, args.selection), new_console()
     if args.command == "predict":
-        deploy.predict(args.workdir, args.input, args.output, wanted, own, overrides, console)
+        deploy.predict(
+            args.workdir,
+            args.input,
+            args.output,
+            wanted,
+            own,
+            overrides,
+            console,
+            bool(args.overwrite),
+        )
     else:
         deploy.export(args.workdir, args.output, wanted, own, console, bool(args.refit), args.input)
 
@@ -53,12 +62,12 @@ def _search(args: argparse.Namespace, config: Config, workdir: Path) -> None:
     if args.command == "launch":
         _launch(args, config, workdir)
     elif args.command == "plan":
-        workflow.preview(workflow.prepare(config), new_console())
+        workflow.preview(workflow.prepare(config, workdir=workdir), new_console())
     elif args.slice:
-        plans = workflow.prepare(config)
+        plans = workflow.prepare(config, workdir=workdir)
         workflow.train_slice(plans, workdir, new_console(), args.slice, threading.Event())
     else:
-        workflow.complete(workflow.prepare(config), workdir, new_console())
+        workflow.complete(workflow.prepare(config, workdir=workdir), workdir, new_console())
 
 
 def _launch(args: argparse.Namespace, config: Config, workdir: Path) -> None:
@@ -80,7 +89,7 @@ def _launch(args: argparse.Namespace, config: Config, workdir: Path) -> None:
         args.time,
     )
     resources.check(args.slices)
-    plans = workflow.prepare(config)
+    plans = workflow.prepare(config, workdir=workdir)
     launch(plans, workdir, args.slices, resources, new_console(), wait=not args.no_wait)
 
 

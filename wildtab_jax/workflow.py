@@ -7,23 +7,26 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
 from rich.console import Console
 
-from wildtab_jax.config import Config
+from wildtab_jax.config import Config, keep_settings
 from wildtab_jax.data.load import load_folds
+from wildtab_jax.data.reading.typed import Frame
 from wildtab_jax.methods import find_methods
 from wildtab_jax.plan import Plan, make_plan
 from wildtab_jax.recommend.build import ensure_recommended
 from wildtab_jax.report.preview import print_plans
 from wildtab_jax.report.publish import publish
 from wildtab_jax.report.results import Results
-from wildtab_jax.store.study import fold_folders
+from wildtab_jax.store.study import any_study, fold_folders
 from wildtab_jax.sweep.cost import describe_cost
 from wildtab_jax.sweep.run import Sweep
 
 
-def prepare(config: Config, frame: pd.DataFrame | None = None) -> list[Plan]:
+def prepare(config: Config, frame: Frame | None = None, workdir: Path | None = None) -> list[Plan]:
+    """Plans a search. If it has begun in `workdir`, it keeps the defaults that it began with."""
+    if workdir and (begun := any_study(workdir)):
+        config = keep_settings(config, begun.kept)
     find_methods(config)  # a misspelt name should not wait for a large table to load
     return [make_plan(config, dataset) for dataset in load_folds(config.data, frame)]
 

@@ -3,13 +3,17 @@
 from wildtab_jax.config.files import (
     default_config,
     installed_config,
+    keep_settings,
     load_config,
     load_own,
     override,
     paper_config,
 )
 from wildtab_jax.config.schema import (
+    COLUMN_LISTS,
     IN_MEMORY,
+    PER_COLUMN,
+    ROLES,
     Config,
     Data,
     Model,
@@ -19,9 +23,14 @@ from wildtab_jax.config.schema import (
     freeze,
     parse_reading,
 )
+from wildtab_jax.config.values import EVERY_COLUMN
 
 __all__ = [
+    "COLUMN_LISTS",
+    "EVERY_COLUMN",
     "IN_MEMORY",
+    "PER_COLUMN",
+    "ROLES",
     "Config",
     "Data",
     "Model",
@@ -31,6 +40,7 @@ __all__ = [
     "flatten",
     "freeze",
     "installed_config",
+    "keep_settings",
     "load_config",
     "load_own",
     "override",

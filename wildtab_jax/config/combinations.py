@@ -14,7 +14,7 @@ _BY_HAND = ("valid_sources", "test_sources", "valid_from", "test_from")
 _NEEDS = {
     **dict.fromkeys(["source_bins", "valid_sources", "test_sources"], ("source",)),
     **dict.fromkeys(["valid_from", "test_from"], ("time", "time_from_row_order")),
-    "date_format": ("time",),
+    **dict.fromkeys(["date_format", "time_zone"], ("time",)),
 }
 
 

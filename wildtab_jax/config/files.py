@@ -12,7 +12,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from wildtab_jax.config.own import take_own
-from wildtab_jax.config.schema import Config, freeze
+from wildtab_jax.config.schema import Config, flatten, freeze, overlay
 from wildtab_jax.errors import UserError, listing, unknown
 from wildtab_jax.files import user_path
 
@@ -20,7 +20,7 @@ from wildtab_jax.files import user_path
 def default_config() -> ConfigDict:
     """The defaults, for a config file to edit. Locked, so a misspelt key fails on its own line."""
     # `freeze` checks the types, with better messages.
-    config = ConfigDict(Config().as_settings(), type_safe=False).lock()
+    config = ConfigDict(Config().as_settings(), type_safe=False, allow_dotted_keys=True).lock()
     config.search.space.unlock()
     return config
 
@@ -59,15 +59,15 @@ def override(base: ConfigDict, overrides: Mapping[str, Any]) -> Config:
     if overrides.get("model.name") == "ft_transformer" != settings.get("model", {}).get("name"):
         # The file's width is an MLP's, and no size for a token.
         overrides = {"model.width": None, **overrides}
-    for dotted, value in overrides.items():
-        *groups, name = dotted.split(".")
-        group = settings
-        for group_name in groups:
-            group = group.setdefault(group_name, {})
-            if not isinstance(group, dict):
-                raise UserError(f"Unknown config field {dotted!r}: {group_name} has no fields.")
-        group[name] = value
-    return freeze(settings, own)
+    return freeze(overlay(settings, overrides), own)
+
+
+def keep_settings(config: Config, kept: Mapping[str, Any]) -> Config:
+    """With the `kept` value in each field that has its default, under dotted names."""
+    settings, defaults = config.as_settings(), flatten(Config().as_settings())
+    given = flatten(settings)
+    unset = {name: kept[name] for name in kept if name in given and given[name] == defaults[name]}
+    return freeze(overlay(settings, unset), config.own) if unset else config
 
 
 def _table_name(path: str) -> str:

@@ -7,11 +7,23 @@ from typing import Any
 from wildtab_jax.config import values
 from wildtab_jax.config.combinations import check_combinations
 from wildtab_jax.config.own import take_own
-from wildtab_jax.config.values import Parser, one_of, optional, text, whole
+from wildtab_jax.config.values import (
+    EVERY_COLUMN,
+    Parser,
+    one_of,
+    optional,
+    per_column,
+    text,
+    whole,
+)
 from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.records import METRICS, PAPER_OBJECTIVES, RULES
 
 IN_MEMORY = "<DataFrame>"  # data.path, for a table that came from Python
+# The fields of `Data` that name a column, that list some, and that may differ between them.
+ROLES = ("target", "source", "time", "split_column")
+COLUMN_LISTS = ("drop", "categorical", "numeric")
+PER_COLUMN = ("decimal", "missing", "spellings", "unit")
 
 
 def _setting(default: Any, parse: Parser) -> Any:
@@ -31,9 +43,15 @@ class Data:
     time_from_row_order: bool = _setting(False, values.boolean)
     drop: tuple[str, ...] = _setting((), values.names)
     categorical: tuple[str, ...] = _setting((), values.names)
+    numeric: tuple[str, ...] = _setting((), values.names)
     # How the file is written
     date_format: str | None = _setting(None, optional(text))
-    decimal: str | None = _setting(None, optional(one_of("point", "comma")))
+    time_zone: str | None = _setting(None, optional(values.time_zone))
+    decimal: str | Mapping | None = _setting(None, per_column(one_of("point", "comma")))
+    missing: tuple | Mapping | None = _setting(None, per_column(values.names))
+    spellings: str | Mapping | None = _setting(None, per_column(one_of("merge", "keep")))
+    unit: str | Mapping | None = _setting(None, per_column(text))
+    totals: str | None = _setting(None, optional(one_of("keep", "skip")))
     encoding: str = _setting("utf-8-sig", values.encoding)
     sheet: str | None = _setting(None, optional(text))
     # The split
@@ -42,10 +60,35 @@ class Data:
     valid_from: str | None = _setting(None, optional(str))
     test_from: str | None = _setting(None, optional(str))
     split_column: str | None = _setting(None, optional(text))
+    duplicates: str | None = _setting(None, optional(one_of("together", "apart")))
     split_seed: int = _setting(0, whole(0, 2**32 - 1))
     folds: int = _setting(1, whole(1, 20))
     valid_share: float = _setting(0.05, values.share)
     train_fraction: float = _setting(1.0, values.share)
+
+    def for_column(self, field: str, column: str) -> Any:
+        """The value of one of the `PER_COLUMN` fields for this column, or None if it has none."""
+        given = getattr(self, field)
+        return given.get(column, given.get(EVERY_COLUMN)) if isinstance(given, dict) else given
+
+    def decimal_marks(self, column: str) -> set[str]:
+        """The column's decimal mark, if the user has named it."""
+        return {"point": {"."}, "comma": {","}, None: set[str]()}[
+            self.for_column("decimal", column)
+        ]
+
+    def named_columns(self) -> list[str]:
+        """Those by which a file's header can be recognised."""
+        return [name for name in (*(getattr(self, role) for role in ROLES), *self.drop) if name]
+
+    def label_columns(self) -> set[str]:
+        """Those from which no numbers are read."""
+        numbers = {
+            self.target if self.task == "regression" else None,
+            self.source_bins and self.source,
+        }
+        named = {self.target, self.source, self.split_column, *self.categorical, *self.drop}
+        return {name for name in named - numbers - {self.time} if name}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,14 +152,42 @@ def freeze(settings: Mapping[str, Any], own: Mapping[str, Any] | None = None) ->
 
 def parse_reading(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `Data` that say how a file is written, from overrides that hold no others."""
-    allowed = ("data.decimal", "data.encoding", "data.sheet")
-    if others := overrides.keys() - set(allowed):
+    allowed = [
+        f"data.{name}" for name in ("decimal", "encoding", "missing", "sheet", "totals", "unit")
+    ]
+    if others := [name for name in overrides if ".".join(name.split(".")[:2]) not in allowed]:
         raise UserError(
             f"predict takes only {', '.join(allowed)} from a config; got {min(others)}."
         )
-    given = {name.removeprefix("data."): value for name, value in overrides.items()}
+    given = overlay({}, overrides).get("data", {})
     parsed = _freeze(Data, given, prefix="data.")
     return {name: getattr(parsed, name) for name in given}
+
+
+def overlay(settings: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Lays overrides under dotted names over nested settings, in place."""
+    for dotted, value in overrides.items():
+        *groups, name = dotted.split(".")
+        if (field := [*groups, name][1:2]) and groups[0] == "data" and field[0] in PER_COLUMN:
+            # What follows the field is a column's name, which may have dots of its own.
+            earlier = settings.setdefault("data", {}).get(field[0])
+            column = dotted.removeprefix(f"data.{field[0]}").removeprefix(".")
+            groups, name = ["data"], field[0]
+            if column or isinstance(earlier, Mapping):
+                value = _by_column(earlier) | ({column: value} if column else _by_column(value))
+        group = settings
+        for group_name in groups:
+            group = group.setdefault(group_name, {})
+            if not isinstance(group, dict):
+                raise UserError(f"Unknown config field {dotted!r}: {group_name} has no fields.")
+        group[name] = value
+    return settings
+
+
+def _by_column(value: Any) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return {} if value is None else {EVERY_COLUMN: value}
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -7,14 +7,26 @@ form. For anything else it raises `ValueError` with a phrase that says what it w
 import csv
 import math
 import os
+import zoneinfo
 from collections.abc import Callable, Mapping
 from typing import Any
 
 Parser = Callable[[Any], Any]
+EVERY_COLUMN = "*"
 
 
 def optional(parse: Parser) -> Parser:
     return lambda value: None if value in (None, "", "None") else parse(value)
+
+
+def per_column(parse: Parser) -> Parser:
+    """One value for the whole table, or a value under each of some columns' names."""
+    parse = optional(parse)
+    return lambda value: (
+        {str(name): parse(each) for name, each in value.items()}
+        if isinstance(value, Mapping)
+        else parse(value)
+    )
 
 
 def text(value: Any) -> str:
@@ -64,6 +76,13 @@ def encoding(value: Any) -> str:
     return text(value)
 
 
+def time_zone(value: Any) -> str:
+    try:
+        return zoneinfo.ZoneInfo(text(value)).key
+    except (LookupError, ValueError, OSError):
+        raise ValueError("a time zone, such as UTC or Europe/Paris") from None
+
+
 def one_of(*choices: str) -> Parser:
     def parse(value: Any) -> str:
         name = str(value).strip().lower()
@@ -76,7 +95,7 @@ def one_of(*choices: str) -> Parser:
 
 def items(value: Any) -> tuple:
     """A list, from `a,b`, `a, b`, `[a,b]`, `('a', 'b')` or `()`."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set):
         return tuple(value)
     typed = " ".join(str(value).split())
     if typed[:1] + typed[-1:] in ("()", "[]"):

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.data.domains import assign_domains, block_starts
-from wildtab_jax.data.encoding import Encoding, Ignored, encode, moments
-from wildtab_jax.data.overview import split_map, target_histograms
-from wildtab_jax.data.times import show_time
+from wildtab_jax.data.encoding.fit import moments, varies
+from wildtab_jax.data.encoding.inputs import Encoding, Ignored, encode
+from wildtab_jax.data.encoding.times import show_time
+from wildtab_jax.data.reading.column import Column
+from wildtab_jax.data.splitting.domains import assign_domains, block_starts
+from wildtab_jax.data.splitting.overview import split_map, target_histograms
 from wildtab_jax.errors import UserError
 from wildtab_jax.records import ALL_SPLITS
 
@@ -75,7 +77,7 @@ class Dataset:
         roles: What each of the target, source and time columns is, in words.
         notes: What the user should know about how the table was used.
         caveat: What every output must say, if the files are not what they stand for.
-        decimal: The mark that the table's numbers were written with, if they showed one.
+        readings: How the target's and the time's cells were read, as plain JSON.
         overview: Summaries for the report's pictures.
     """
 
@@ -88,7 +90,7 @@ class Dataset:
     notes: Sequence[str] = ()
     classes: Sequence[str] = ()
     caveat: str = ""
-    decimal: str | None = None
+    readings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     overview: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def standard_targets(self, split: Split) -> np.ndarray:
@@ -131,7 +133,7 @@ def assemble(
         )
         digest.update(split.targets.tobytes() + split.cells().tobytes())
         start += len(each)
-    if not np.ptp(splits["train"].targets):
+    if not varies(splits["train"].targets):
         raise UserError(
             "The target is the same in every training row, so there is nothing to learn."
         )
@@ -169,7 +171,7 @@ def _place(split: Split, rows: Rows, members: np.ndarray, with_periods: bool) ->
 
 
 def encode_inputs(
-    columns: Sequence[Encoding | Ignored], read: Callable[[str], pd.Series], positions: np.ndarray
+    columns: Sequence[Encoding | Ignored], read: Callable[[str], Column], positions: np.ndarray
 ) -> Inputs:
     encodings = [each for each in columns if not isinstance(each, Ignored)]
     width = sum(encoding.width for encoding in encodings)
@@ -185,5 +187,5 @@ def encode_inputs(
             f"{len(positions):,} rows of {width:,} inputs pass the limit of {_MAX_INPUTS:,} inputs "
             f"or {_MAX_ENCODED_CELLS:,} values. List some columns in data.drop."
         )
-    values = encode(encodings, lambda name: read(name).take(positions), len(positions))
+    values, _ = encode(encodings, read, positions)
     return Inputs(values, columns, hashlib.sha256(values.data).hexdigest())

@@ -1,13 +1,19 @@
 """What deserves a word about a user's inputs. None of it changes them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.config import Data
 from wildtab_jax.data.dataset import Dataset, Rows
-from wildtab_jax.data.encoding import DROPPED, Category, Encoding, Ignored, Number, is_among
-from wildtab_jax.data.numbers import is_blank, to_numbers
+from wildtab_jax.data.encoding.codes import MANY_VALUES, find_piles, is_among
+from wildtab_jax.data.encoding.fit import DROPPED
+from wildtab_jax.data.encoding.inputs import Category, Encoding, Ignored, Number
+from wildtab_jax.data.encoding.labels import group_spellings, merge_notes
+from wildtab_jax.data.encoding.quantity import among_words
+from wildtab_jax.data.reading.column import Column, Table
 from wildtab_jax.errors import listing
 
 _SAMPLE_ROWS = 5000
@@ -15,42 +21,36 @@ _NEAR_COPY = 0.995  # rank correlation
 _NEAR_SUM = 1e-3  # share of the target's spread that a linear fit leaves
 
 
-def column_notes(columns: Sequence[Encoding | Ignored], table: pd.DataFrame) -> list[str]:
+def column_notes(
+    columns: Sequence[Encoding | Ignored], table: Table, used: np.ndarray, settings: Data
+) -> list[str]:
+    unused = defaultdict(list)
     notes = []
-    reasons = dict.fromkeys(each.reason for each in columns if isinstance(each, Ignored))
-    reasons.pop(DROPPED, None)  # the user knows
-    for reason in reasons:
-        names = [
-            each.column for each in columns if isinstance(each, Ignored) and each.reason == reason
-        ]
-        notes.append(f"Not used as inputs ({reason}): {listing(names, 8)}.")
     for each in columns:
-        if (
-            isinstance(each, Category)
-            and len(each.levels) > 20
-            and all(level[:1].isdigit() for level in each.levels if level)
-        ):
-            notes.append(
-                f"{each.column!r} is taken as labels, not numbers: {listing(each.levels, 3)}."
-            )
         if isinstance(each, Number):
-            values = table[each.column]
-            numbers = to_numbers(values)
-            odd = (np.isnan(numbers) & ~is_blank(values)) | is_among(numbers, each.sentinels)
-            if odd.any():
-                examples = listing(values[odd].astype(str).unique(), 3)
-                notes.append(
-                    f"In {each.column!r}, {odd.sum():,} cells count as missing: {examples}."
-                )
-    return notes
+            notes += _number_notes(each, table[each.column], used, settings)
+        elif isinstance(each, Category):
+            # Only the training rows could refuse a merge, and they have not.
+            groups = group_spellings(table[each.column], used, settings, check=False)
+            notes += merge_notes(each.column, {key: groups[key] for key in each.levels})
+            if len(each.levels) > MANY_VALUES and all(
+                key[:1] in "0123456789" for key in each.levels
+            ):
+                notes.append(f"{each.column!r} is taken as labels: {listing(each.levels, 3)}.")
+        elif each.reason != DROPPED:  # the user knows
+            unused[each.reason].append(each.column)
+    return [f"Not used as inputs ({why}): {listing(unused[why], 8)}." for why in unused] + notes
 
 
 def leak_notes(dataset: Dataset) -> list[str]:
-    """Points out inputs from which the target can all but be read."""
+    """Points out inputs from which the target can all but be read, where they have a value."""
     owners, x, y = _sample(dataset, dataset.splits["train"].targets)
     suspects = _rank_correlations(x, y) >= _NEAR_COPY
-    if not suspects.any() and len(y) > 10 * x.shape[1]:
-        x, y = x - x.mean(axis=0), y - y.mean()
+    if len(dataset.classes) > 2:  # one of a copy's levels matches the commonest class
+        suspects |= _rank_correlations(x, y == np.bincount(y).argmax()) >= _NEAR_COPY
+    whole = ~np.isnan(x).any(axis=1)
+    if not suspects.any() and whole.sum() > 10 * x.shape[1]:
+        x, y = x[whole] - x[whole].mean(axis=0), y[whole] - y[whole].mean()
         weights = np.linalg.lstsq(x, y, rcond=1e-6)[0]
         if np.median(np.abs(x @ weights - y)) < _NEAR_SUM * y.std():
             suspects = np.abs(weights) * x.std(axis=0) > 0.02 * y.std()
@@ -74,14 +74,52 @@ def time_copy_notes(dataset: Dataset, rows: Rows) -> list[str]:
     return [f"{listing(copies, 5)} all but equals the time. Consider listing it in data.drop."]
 
 
+def _number_notes(number: Number, column: Column, used: np.ndarray, settings: Data) -> list[str]:
+    notes, name, reading, values = [], number.column, number.reading, column.numbers.values
+    odd = reading.strays(column) | among_words(column, reading.words)
+    coded = is_among(values, reading.codes)
+    if len(rows := used[(odd | coded)[used]]):
+        words = column.counts(used[odd[used]])[0] if odd.any() else []
+        cells = [*(f"{code:g}" for code in reading.codes if code in values), *words]
+        notes.append(
+            f"In {name!r}, {len(rows):,} cells count as missing: "
+            f"{listing((cell[:20] for cell in cells), 5)}. data.missing.{name} sets the codes."
+        )
+    if settings.for_column("missing", name) is None:
+        some = used[:: 1 + len(used) // 100_000]
+        for code in find_piles(values[some[~coded[some]]], or_negative=True):
+            notes.append(
+                f"In {name!r}, many rows hold {code:g}, apart from all other values. It is taken "
+                f"as a number: set data.missing.{name}={code:g} if it means 'no value'."
+            )
+    if reading.unit and (column.numbers.units[column.text.codes[used]] == "").any():  # type: ignore[index]
+        notes.append(
+            f"In {name!r}, numbers without a unit are taken as {reading.bare or reading.unit!r}."
+        )
+    return notes
+
+
 def _sample(dataset: Dataset, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each input's column, and some of the training rows with their `values`."""
-    encodings = [each for each in dataset.columns if not isinstance(each, Ignored)]
-    owners = np.array([each.column for each in encodings for _ in range(each.width)], object)
-    every = max(1, len(values) // _SAMPLE_ROWS)
-    return owners, dataset.splits["train"].inputs[::every].astype(np.float64), values[::every]
+    """Each input's column, and some training rows with their `values`. NaN marks a missing one."""
+    every, owners = max(1, len(values) // _SAMPLE_ROWS), list[str]()
+    x: np.ndarray = dataset.splits["train"].inputs[::every].astype(np.float64)
+    for each in dataset.columns:
+        if not isinstance(each, Ignored):
+            own = x[:, len(owners) : len(owners) + each.width]
+            if isinstance(each, Number) and each.flags_missing:
+                own[own[:, 1] > 0, 0] = np.nan
+            elif isinstance(each, Category) and not each.levels[0]:
+                own[own[:, 0] > 0, 1:] = np.nan
+            owners += [each.column] * each.width
+    return np.array(owners, object), x, values[::every]
 
 
 def _rank_correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return pd.DataFrame(x).rank().corrwith(pd.Series(y).rank()).abs().to_numpy()
+    """Of each column of `x` with `y`, over the rows that it has. Zero if those are few."""
+    known = ~np.isnan(x)
+    ranks = (
+        pd.DataFrame(each).rank().to_numpy() for each in (x, np.where(known, y[:, None], np.nan))
+    )
+    a, b = (np.nan_to_num(each - (known.sum(axis=0) + 1) / 2) for each in ranks)
+    spread = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
+    return np.abs((a * b).sum(axis=0)) / np.maximum(spread, 1e-9) * (known.sum(axis=0) >= 20)

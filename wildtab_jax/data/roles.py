@@ -1,73 +1,99 @@
 """The columns that are not inputs: the target, the source and the time."""
 
 import dataclasses
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
-from wildtab_jax.data import split
-from wildtab_jax.data.encoding import (
-    find_sentinels,
-    is_among,
-)
-from wildtab_jax.data.labels import as_labels, find_column
-from wildtab_jax.data.numbers import is_blank, to_numbers
-from wildtab_jax.data.times import parse_times
+from wildtab_jax.data.encoding.codes import find_piles, is_among, is_usual
+from wildtab_jax.data.encoding.labels import fit_spelling, level_indices, read_labels
+from wildtab_jax.data.encoding.quantity import Quantity, among_words, fit_quantity
+from wildtab_jax.data.encoding.times import Time, fit_time
+from wildtab_jax.data.reading.column import Column, Table
+from wildtab_jax.data.reading.numbers import NO_NUMBER
+from wildtab_jax.data.splitting import split
 from wildtab_jax.errors import UserError, listing
 
-ROLES = ("target", "source", "time", "split_column")
 _MAX_CLASSES = 200
 
 
-def spell_as_in(table: pd.DataFrame, settings: Data) -> Data:
-    """The settings, with every column named exactly as the table has it."""
-    named = {role: getattr(settings, role) for role in ROLES if getattr(settings, role)}
-    found = {role: find_column(f"data.{role}", name, table) for role, name in named.items()}
-    for role, name in found.items():
-        if (first := next(each for each in found if found[each] == name)) != role:
-            raise UserError(f"data.{first} and data.{role} are both {name!r}. They must differ.")
-    lists = {
-        field: tuple(find_column(f"data.{field}", name, table) for name in getattr(settings, field))
-        for field in ("drop", "categorical")
-    }
-    changes: dict = found | lists
-    return dataclasses.replace(settings, **changes)
+class Roles(NamedTuple):
+    """The rows that have a target, a source and a time.
+
+    Attributes:
+        values: A column for each role, with the rows' positions in the table as its index.
+        time: How the times were read.
+    """
+
+    values: pd.DataFrame
+    time: Time | None
+    notes: list[str]
 
 
-def read_roles(table: pd.DataFrame, settings: Data) -> tuple[pd.DataFrame, list[str]]:
-    """The target, source and time of the rows that have them all, and a count of the rest."""
-    readers = {
-        "target": as_labels if settings.task == "classification" else _amounts,
-        "source": _measurements if settings.source_bins else as_labels,
-        "time": lambda values: parse_times(values, settings.date_format),
-    }
-    known, notes = pd.DataFrame(index=table.index), []
-    for role, read in readers.items():
-        if name := getattr(settings, role):
-            known[role] = read(table[name].take(known.index))
-            if dropped := int(known[role].isna().sum()):
-                notes.append(f"Dropped {dropped:,} rows with no {role} in {name!r}.")
-            known = known.dropna()
-            if known.empty:
-                raise UserError(
-                    f"No row is left once those with no {role} in {name!r} are dropped."
-                )
-    if settings.time_from_row_order:
-        known["time"] = known.index.to_numpy(np.float64)
-    return known, notes
+def read_roles(table: Table, settings: Data) -> Roles:
+    named = {role: getattr(settings, role) for role in ("target", "source", "time")}
+    columns = {role: table[name] for role, name in named.items() if name}
+    known, notes, time = pd.DataFrame(index=range(len(columns["target"]))), [], None
+
+    def keep(role: str, is_known: Any) -> pd.DataFrame:
+        if dropped := len(known) - int(is_known.sum()):
+            notes.append(f"Dropped {dropped:,} rows with no {role} in {named[role]!r}.")
+        if dropped == len(known):
+            raise UserError(
+                f"No row is left once those with no {role} in {named[role]!r} are dropped."
+            )
+        return known[is_known] if dropped else known
+
+    # Blanks go first, so that a row that is dropped anyway cannot stop the rest being read.
+    labelled = settings.label_columns()
+    for role, column in columns.items():
+        rows = known.index.to_numpy()
+        if column.name in labelled:
+            known[role], merged = read_labels(column, rows, settings)
+            notes += merged
+            known = keep(role, known[role].notna())
+        else:
+            known = keep(role, ~_is_blank(column, role, settings)[rows])
+    rows = known.index.to_numpy()
+    if "time" in columns:
+        time, known["time"] = fit_time(columns["time"], rows, settings)
+    elif settings.time_from_row_order:
+        known["time"] = rows.astype(np.float64)
+    if "target" not in known:
+        reading = _quantity(columns["target"], rows, settings, "Set data.task=classification")
+        known["target"] = dataclasses.replace(reading, codes=()).read(columns["target"], rows)
+    if settings.source_bins:
+        reading = _quantity(columns["source"], rows, settings, "Leave out data.source_bins")
+        known["source"] = reading.read(columns["source"], rows)
+        known = keep("source", known["source"].notna())
+    return Roles(known, time, notes)
 
 
-def drop_coded_targets(targets: np.ndarray, splits: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """The splits without rows whose target is a code for "missing", and a note of them."""
-    # A target of 999 is too likely to be real.
-    codes = [code for code in find_sentinels(targets[splits == split.TRAIN]) if not 0 < code < 9999]
-    coded = is_among(targets, codes) & (splits != split.UNUSED)
-    if not coded.any():
-        return splits, []
-    examples = listing(np.unique(targets[coded]).tolist())
+def drop_coded_targets(
+    column: Column, rows: np.ndarray, splits: np.ndarray, settings: Data
+) -> tuple[np.ndarray, Quantity, list[str]]:
+    """The splits without rows whose target is a code, the target's reading, and a note."""
+    reading = fit_quantity(column, rows[splits == split.TRAIN], settings)
+    targets, used = column.numbers.values[rows], splits != split.UNUSED
+    if settings.for_column("missing", column.name) is None:
+        # A target of 999 or -200 is too likely to be real.
+        codes = tuple(code for code in reading.codes if is_usual(code) and code != 999)
+        reading = dataclasses.replace(reading, codes=codes)
+        rest = targets[used & ~is_among(targets, codes)]
+        far = {*find_piles(rest, gap=1), *(code for code in find_piles(rest) if code < 0)} - {0}
+        for code in sorted(far):
+            raise UserError(
+                f"In the target {column.name!r}, {(rest == code).sum():,} rows hold {code:g}, far "
+                f"from all other values.\nSet data.missing.{column.name}={code:g} if that means "
+                "'no value', or to () if it is real."
+            )
+    coded = is_among(targets, reading.codes) & used
+    examples = ", ".join(f"{code:g}" for code in np.unique(targets[coded]))
     note = f"Dropped {coded.sum():,} rows whose target is a code for missing: {examples}."
-    return np.where(coded, split.UNUSED, splits), [note]
+    return np.where(coded, split.UNUSED, splits), reading, [note] if coded.any() else []
 
 
 def index_classes(labels: pd.Series, splits: np.ndarray) -> tuple[np.ndarray, list[str], list[str]]:
@@ -82,27 +108,41 @@ def index_classes(labels: pd.Series, splits: np.ndarray) -> tuple[np.ndarray, li
     if unseen := ((targets < 0) & (splits != split.UNUSED)).sum():
         notes.append(f"{unseen:,} held-out rows have a class that training lacks: all mistakes.")
     if "NA" in classes:
-        notes.append("'NA' is taken as a class. If it means missing, empty those cells.")
+        notes.append("'NA' is taken as a class. If it means missing, list it in data.missing.")
     return targets, list(classes), notes
 
 
-def _numbers(values: pd.Series, if_labels: str) -> np.ndarray:
-    numbers = to_numbers(values)
-    if (text := np.isnan(numbers) & ~is_blank(values)).any():
+def class_kind(column: Column, classes: list[str]) -> str:
+    """What predicted classes come back as. Only in a text file may digits stand for numbers."""
+    if column.kind == "text" and all(part.separator for part in column.parts):
+        if set(classes) == {"False", "True"}:
+            return "boolean"
+        plain = all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?", each) for each in classes)
+        return "number" if plain and len(set(map(float, classes))) == len(classes) else "text"
+    return column.kind if column.kind in ("number", "boolean") else "text"
+
+
+def _is_blank(column: Column, role: str, settings: Data) -> np.ndarray:
+    if column.kind == "date" and role == "time":
+        return np.isnat(Time().read(column, slice(None)))
+    values, units = column.numbers
+    blank = np.isinf(values) | (
+        np.isnan(values) if units is None else among_words(column, list(NO_NUMBER))
+    )
+    spelling = fit_spelling(column.name, settings)
+    if spelling.missing and (role == "time" or units is not None):
+        # A target's codes are dropped once the rows are split, however they were found.
+        is_listed = level_indices(column, slice(None), spelling, [""]) == 0
+        blank |= is_listed & (np.isnan(values) | (role == "time"))
+    return blank
+
+
+def _quantity(column: Column, rows: np.ndarray, settings: Data, if_labels: str) -> Quantity:
+    reading = fit_quantity(column, rows, settings)
+    if len(text := rows[reading.strays(column)[rows]]):
         raise UserError(
-            f"Column {values.name!r} must hold numbers, but {text.sum():,} cells do not, first in "
-            f"data row {values.index[text][0] + 1:,}: "
-            f"{listing(values[text].astype(str).unique(), 3)}.\n"
-            f"Correct or empty those cells. {if_labels} if they are labels."
+            f"Column {column.name!r} must hold numbers, but {len(text):,} cells do not, first in "
+            f"data row {text[0] + 1:,}: {listing(column.counts(text)[0], 3)}.\n"
+            f"Correct those cells, or list them in data.missing. {if_labels} if they are labels."
         )
-    return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def _amounts(values: pd.Series) -> np.ndarray:
-    return _numbers(values, "Set data.task=classification")
-
-
-def _measurements(values: pd.Series) -> np.ndarray:
-    """A source to be binned. A code such as -9999 belongs in no bin."""
-    numbers = _numbers(values, "Leave out data.source_bins")
-    return np.where(is_among(numbers, find_sentinels(numbers[~np.isnan(numbers)])), np.nan, numbers)
+    return reading

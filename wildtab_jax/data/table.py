@@ -1,75 +1,79 @@
 """A user's table, as a benchmark of new sources and later times."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
-from wildtab_jax.data import split
 from wildtab_jax.data.dataset import Dataset, Inputs, Rows, assemble, encode_inputs
-from wildtab_jax.data.encoding import (
-    DROPPED,
-    ID_NAME,
-    Category,
-    Encoding,
-    Ignored,
-    Number,
-    fit_column,
-)
-from wildtab_jax.data.labels import column_key, label_key
+from wildtab_jax.data.encoding.fit import DROPPED, ID_NAME, ID_OR_TEXT, ROW_NUMBER, fit_column
+from wildtab_jax.data.encoding.inputs import Category, Encoding, Ignored
+from wildtab_jax.data.encoding.labels import read_labels
+from wildtab_jax.data.reading.column import Column, Table
+from wildtab_jax.data.reading.names import column_key, label_key
 from wildtab_jax.data.remarks import column_notes, leak_notes, time_copy_notes
-from wildtab_jax.data.roles import ROLES, drop_coded_targets, index_classes, read_roles, spell_as_in
-from wildtab_jax.data.sources import bin_edges, bin_sources, find_sources
+from wildtab_jax.data.roles import Roles, class_kind, drop_coded_targets, index_classes
+from wildtab_jax.data.splitting import split
+from wildtab_jax.data.splitting.sources import bin_edges, bin_sources, find_sources
+from wildtab_jax.data.splitting.twins import keep_twins_together
 from wildtab_jax.errors import UserError
 
 
-def from_table(table: pd.DataFrame, settings: Data, fold: int | None = 0) -> Dataset:
-    """`table` holds numbers, dates and text, with one row for each data row of the files.
-
-    With no `fold`, every row trains.
-    """
-    settings = spell_as_in(table, settings)
-    table = table.reset_index(drop=True)
-    known, notes = read_roles(table, settings)
+def from_table(table: Table, roles: Roles, settings: Data, fold: int | None) -> Dataset:
+    """One fold of a table. With no `fold`, every row trains."""
+    known, notes, target = roles.values, list(roles.notes), table[str(settings.target)]
+    positions = known.index.to_numpy()
     try:
-        splits, sources, split_notes = _assign(known, table, settings, fold)
+        splits, sources, split_notes = _assign(roles, table, settings, fold)
         if fold is not None:
-            splits = split.thin_training(split.hold_out_in_domain(splits, settings), settings)
+            splits = split.hold_out_in_domain(splits, settings)
+            if settings.duplicates != "apart":
+                training = positions[splits == split.TRAIN]
+                splits, twin_notes = keep_twins_together(
+                    splits,
+                    lambda: _keys(table, known, training, settings),
+                    bool(settings.duplicates),
+                )
+                notes += twin_notes
+            splits = split.thin_training(splits, settings)
             split.check_sizes(splits)
     except UserError as error:  # the dropped rows may be the cause
         where = [f"In fold {fold} of data.folds={settings.folds}:"] if settings.folds > 1 else []
         raise UserError("\n".join([*notes, *where, str(error)])) from None
+    readings = {"time": roles.time and dataclasses.asdict(roles.time)}
     if settings.task == "classification":
         targets, classes, target_notes = index_classes(known["target"], splits)
+        readings["target"] = {"kind": class_kind(target, classes)}
     else:
         targets, classes = known["target"].to_numpy(), []
-        splits, target_notes = drop_coded_targets(targets, splits)
+        splits, reading, target_notes = drop_coded_targets(target, positions, splits, settings)
+        readings["target"] = dataclasses.asdict(reading)
     times = known["time"].to_numpy() if "time" in known else None
-    rows = Rows(known.index.to_numpy(), splits, targets, sources, times)
+    rows = Rows(positions, splits, targets, sources, times)
 
     def make_inputs(positions: np.ndarray) -> Inputs:
         return encode_inputs(_fit_inputs(table, rows, settings), table.__getitem__, positions)
 
     dataset = assemble(rows, make_inputs, classes)
     notes += [*split_notes, *target_notes, *dataset.notes]
-    notes += [*column_notes(dataset.columns, table), *leak_notes(dataset)]
-    notes += time_copy_notes(dataset, rows)
-    return dataclasses.replace(
-        dataset,
-        roles=_describe_roles(settings, rows, classes),
-        notes=notes,
-        decimal=table.attrs.get("decimal"),
-    )
+    notes += column_notes(dataset.columns, table, positions[splits != split.UNUSED], settings)
+    notes += [*leak_notes(dataset), *time_copy_notes(dataset, rows)]
+    described = _describe_roles(settings, rows, classes)
+    return dataclasses.replace(dataset, roles=described, notes=notes, readings=readings)
 
 
 def _assign(
-    known: pd.DataFrame, table: pd.DataFrame, settings: Data, fold: int | None
+    roles: Roles, table: Table, settings: Data, fold: int | None
 ) -> tuple[np.ndarray, pd.Categorical | None, list[str]]:
     """Each row's block and source, and notes on them."""
+    known = roles.values
     splits = np.full(len(known), split.TRAIN)
     if settings.split_column:
-        splits = split.from_column(table[settings.split_column].take(known.index))
+        merged = dataclasses.replace(settings, spellings="merge")
+        names, _ = read_labels(table[settings.split_column], known.index.to_numpy(), merged)
+        splits = split.from_labels(names, settings.split_column)
     if fold is None:
         splits = np.where(splits == split.UNUSED, splits, split.TRAIN)
     if fold is None or settings.split_column:
@@ -78,7 +82,7 @@ def _assign(
     periods = [np.ones((3, len(known)), np.bool_)] * (fold + 1)  # of each fold up to this one
     if "time" in known:
         times = known["time"].to_numpy()
-        periods = [split.time_blocks(times, settings, each) for each in range(fold + 1)]
+        periods = [split.time_blocks(times, roles.time, settings, each) for each in range(fold + 1)]
     sources, edges = _sources(known, settings, early=periods[0][0])
     if sources is None:
         return split.from_blocks(periods[fold]), None, []
@@ -117,38 +121,52 @@ def _sources(
     return sources, None
 
 
-def _fit_inputs(table: pd.DataFrame, rows: Rows, settings: Data) -> list[Encoding | Ignored]:
+def _input_names(table: Table, settings: Data) -> list[str]:
+    """Sorted, so that the order of the columns in the file changes nothing."""
     # A binned source is a measurement like any other, as wind is in the paper.
-    roles = [role for role in ROLES if not (role == "source" and settings.source_bins)]
-    names = set(table) - {getattr(settings, role) for role in roles}
-    training = rows.splits == split.TRAIN
-    fitted: list[Encoding | Ignored] = []
-    # Sorted, so that the order of the columns in the file changes nothing.
-    for name in sorted(names, key=lambda name: (column_key(name), name)):
-        values = table[name].take(rows.positions[training])
-        if name in settings.drop:
-            fitted.append(Ignored(name, DROPPED))
-            continue
-        each = fit_column(values, categorical=name in settings.categorical)
+    source = None if settings.source_bins else settings.source
+    names = table.keys() - {settings.target, source, settings.time, settings.split_column}
+    return sorted(names, key=lambda name: (column_key(name), name))
+
+
+def _keys(
+    table: Table, known: pd.DataFrame, training: np.ndarray, settings: Data
+) -> Iterator[np.ndarray]:
+    """What tells rows apart. An id does not, since a row saved twice may be given two."""
+    for role in ("target", "source", "time"):
+        if getattr(settings, role):
+            yield getattr(known[role].array, "codes", known[role].to_numpy())
+    for name in _input_names(table, settings):
+        column = table[name]
+        reason = getattr(fit_column(column, training, settings), "reason", None)
+        if reason not in (DROPPED, ROW_NUMBER, ID_OR_TEXT):
+            is_plain = column.numbers.units is None
+            yield (column.numbers.values if is_plain else column.text.codes)[known.index]
+
+
+def _fit_inputs(table: Table, rows: Rows, settings: Data) -> list[Encoding | Ignored]:
+    is_training = rows.splits == split.TRAIN
+    training = rows.positions[is_training]
+    fitted = [fit_column(table[name], training, settings) for name in _input_names(table, settings)]
+    for index, each in enumerate(fitted):
+        may_name = isinstance(each, Category) or ID_NAME.search(each.column)
         if (
-            (isinstance(each, Category) or ID_NAME.search(name))
+            may_name
             and rows.sources is not None
-            and _names_the_source(values, rows.sources[training])
+            and each.column not in (*settings.drop, *settings.numeric)
+            and _names_the_source(table[each.column], training, rows.sources.codes[is_training])
         ):
-            each = Ignored(name, "another name for the source")
-        if isinstance(each, Number):
-            each = dataclasses.replace(
-                each, unit=table.attrs.get("units", {}).get(column_key(name), "")
-            )
-        fitted.append(each)
+            fitted[index] = Ignored(each.column, "another name for the source")
     return fitted
 
 
-def _names_the_source(values: pd.Series, sources: pd.Categorical) -> bool:
+def _names_the_source(column: Column, rows: np.ndarray, sources: np.ndarray) -> bool:
     """With only a few sources, a true attribute could match them one to one by chance."""
-    pairs = pd.DataFrame({"value": values.to_numpy(), "source": sources.codes}).drop_duplicates()
-    pairs = pairs.assign(value=pairs["value"].map(label_key)).drop_duplicates()
-    return len(pairs) >= 4 and pairs["value"].is_unique and pairs["source"].is_unique
+    spellings, codes = column.text
+    pairs = np.unique(sources.astype(np.int64) * len(spellings) + codes[rows])
+    owners, indices = np.divmod(pairs, len(spellings))
+    keys = list(map(label_key, spellings.take(indices).to_pylist()))
+    return 4 <= len(set(zip(owners, keys, strict=True))) == len(set(keys)) == len(set(owners))
 
 
 def _describe_roles(settings: Data, rows: Rows, classes: list[str]) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """From files of rows to a file of the same rows with predictions, a piece at a time."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from wildtab_jax.config import Data
-from wildtab_jax.data.reading.files import find_files, naming
-from wildtab_jax.data.reading.formats import read_pieces
+from wildtab_jax.data.reading.files import describe_skipped, find_files, naming, open_file
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic
 from wildtab_jax.predict.predictor import Predictor
@@ -23,31 +24,31 @@ class Written(NamedTuple):
 
 
 def predict_files(
-    predictor: Predictor, source: str, output: Path, reading: Mapping[str, Any]
+    predictor: Predictor, source: str, output: Path, reading: Mapping[str, Any], overwrite: bool
 ) -> Written:
     """`reading` overrides how the training table was read."""
     files = find_files(source, "--input")
     settings = Data(**{"encoding": predictor.reading["encoding"], **reading})
-    check_output(output, files)
+    check_output(output, files, overwrite)
     rows, flagged, notes = 0, 0, []
+
+    def pieces(path: Path) -> Iterator[tuple[pa.Table, dict[str, np.ndarray]]]:
+        skipped: Counter[str] = Counter()
+        with naming(path, settings):
+            file = open_file(path, predictor.inputs, settings)
+            yield from predictor.predict_pieces(file, settings, skipped)
+        notes.extend(describe_skipped(path, skipped))
+
     with atomic(output) as scratch, table_writer(scratch) as write, ThreadPoolExecutor(1) as pool:
         writing: Future | None = None
-        for file in files:
-            pieces = read_pieces(file, predictor.inputs, settings)
-            while True:
-                with naming(file, settings):
-                    if (piece := next(pieces, None)) is None:
-                        break
-                    sheet, table = piece
-                    added = predictor.added_columns(sheet, settings.decimal)
+        for path in files:
+            for table, added in pieces(path):
                 for name, values in added.items():
                     table = table.append_column(name, pa.array(values))
-                rows, flagged = rows + len(table), flagged + int(added["out_of_range"].sum())
-                notes += [f"{file.name}: {note}" for note in sheet.notes]
+                rows, flagged = rows + len(table), flagged + int([*added.values()][-1].sum())
                 if writing:
                     writing.result()
-                if len(table):
-                    writing = pool.submit(write, table, file)
+                writing = pool.submit(write, table, path)
         if writing is None:
             raise UserError(f"{source} has a header, but no rows.")
         writing.result()

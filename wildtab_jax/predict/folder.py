@@ -1,21 +1,24 @@
 """An export: a predictor as JSON and plain arrays. docs/workdir.md describes the format."""
 
 import dataclasses
+import hashlib
 import json
 import zipfile
 import zlib
 from pathlib import Path
 
+import flax
 import numpy as np
 
 from wildtab_jax import __version__, config
-from wildtab_jax.data.encoding import from_json, to_json
+from wildtab_jax.data.encoding.inputs import from_json, to_json
 from wildtab_jax.errors import UserError
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius
-from wildtab_jax.records import Run, RunId
+from wildtab_jax.records import MODEL_NAMES, Run, RunId
+from wildtab_jax.store.upgrade import upgrade_export
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, _WEIGHTS = "predictor.json", "weights.npz"
 _PLAIN = (
     "name",
@@ -51,18 +54,21 @@ def write_predictor(folder: Path, predictor: Predictor) -> None:
         for name, array in member.weights.items()
     }
     folder.mkdir()
-    (folder / DESCRIPTION).write_text(json.dumps(content, indent=1), encoding="utf-8")
     np.savez_compressed(folder / _WEIGHTS, allow_pickle=False, **arrays)
+    content["weights_sha256"] = _digest(folder / _WEIGHTS)
+    (folder / DESCRIPTION).write_text(json.dumps(content, indent=1), encoding="utf-8")
 
 
 def read_predictor(folder: Path) -> Predictor:
     try:
-        content = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
+        content = upgrade_export(json.loads((folder / DESCRIPTION).read_text(encoding="utf-8")))
         if content["format"] > FORMAT:
             raise UserError(
                 f"{folder} has format {content['format']}, and this version of wildtab_jax reads "
                 f"up to {FORMAT}. Upgrade wildtab_jax to open it."
             )
+        if content["weights_sha256"] not in (None, _digest(folder / _WEIGHTS)):
+            raise ValueError("these are another predictor's weights")
         weights: list[dict] = [{} for _ in content["members"]]
         with np.load(folder / _WEIGHTS, allow_pickle=False) as arrays:
             for key in arrays:
@@ -72,13 +78,19 @@ def read_predictor(folder: Path) -> Predictor:
             Member(Run(RunId(**each["id"]), each["hparams"]), each["step"], each["share"], own)
             for each, own in zip(content["members"], weights, strict=True)
         ]
-        return Predictor(
+        predictor = Predictor(
             **{name: content[name] for name in (*_PLAIN, "witness")},
             radius=content["radius"] and Radius(**content["radius"]),
             model=config.Model(**content["model"]),
             encodings=[from_json(each) for each in content["encodings"]],  # type: ignore[misc]
             members=members,
         )
+        if not content["weights_sha256"] and predictor.model.name in MODEL_NAMES:
+            # With no checksum, only a trial shows that the weights fit.
+            predictor.outputs(
+                np.zeros((1, sum(each.width for each in predictor.encodings)), np.float32)
+            )
+        return predictor
     except (
         FileNotFoundError,
         EOFError,
@@ -87,7 +99,13 @@ def read_predictor(folder: Path) -> Predictor:
         TypeError,
         zipfile.BadZipFile,
         zlib.error,
+        flax.errors.FlaxError,
     ) as error:
         raise UserError(
             f"{folder} is damaged. Run its search again, and export afresh if it is an export."
         ) from error
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

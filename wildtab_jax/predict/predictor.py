@@ -2,26 +2,29 @@
 
 import dataclasses
 import functools
-import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import flax
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wildtab_jax import config, devices
-from wildtab_jax.data.encoding import Encoding, encode, from_json
-from wildtab_jax.data.new_rows import input_columns
-from wildtab_jax.data.reading.formats import Sheet, read_frame
+from wildtab_jax.data.encoding.inputs import Encoding, encode, from_json
+from wildtab_jax.data.reading.column import File
+from wildtab_jax.data.reading.typed import Frame, open_frame
 from wildtab_jax.errors import UserError, listing
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.predict.members import Forward, Member, blocks, forward
+from wildtab_jax.predict.rows import read_pieces, with_settings
 from wildtab_jax.records import METRICS, MODEL_NAMES, Record
 from wildtab_jax.store.study import Study
 
 _WITNESS_ROWS = 16
+F = TypeVar("F", bound=Frame)
 
 
 class Radius(NamedTuple):
@@ -43,7 +46,7 @@ class Predictor:
         name: Says which runs it is made of.
         scores: Under names like `test_out_mae`, as they were measured in the search.
         notes: What its user should know.
-        reading: The training table's encoding, and its decimal mark if it showed one.
+        reading: The training table's text encoding, and how its target and time were read.
         witness: What the first network gives for a fixed input, if its code is the user's own.
         offset: Added to the standardised prediction.
     """
@@ -69,19 +72,47 @@ class Predictor:
         """The columns that it needs."""
         return [each.column for each in self.encodings]
 
-    def predict(self, data: pd.DataFrame) -> pd.DataFrame:
-        """The rows of `data`, with the columns that `wildtab predict` adds."""
+    def predict(self, data: F, settings: Mapping[str, Any] | None = None) -> F:
+        """The rows of `data`, with the columns that `wildtab predict` adds.
+
+        Args:
+            data: A pandas or Polars DataFrame, or an Arrow table. The result is of the same kind.
+            settings: How to read its cells, as in `{"data.unit.humidity": "%"}`.
+        """
+        reading = config.Data(**config.parse_reading(settings or {}))
         try:
-            added = self.added_columns(read_frame(data), decimal=None)
+            pieces = [
+                added for _, added in self.predict_pieces(open_frame(data), reading, Counter())
+            ]
         except UserError as error:
             raise UserError(f"In the DataFrame: {error}") from error
-        return data.assign(**added)
+        width = sum(each.width for each in self.encodings)
+        pieces = pieces or [self._added(np.zeros((0, width), np.float32), np.zeros(0, np.bool_))]
+        added = {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
+        if isinstance(data, pd.DataFrame):
+            return data.assign(**added)
+        table = pa.table(data)
+        for name, values in added.items():
+            table = table.append_column(name, pa.array(values))
+        is_polars = type(data).__module__.startswith("polars")
+        return type(data)(table) if is_polars else table  # type: ignore[call-arg]
 
-    def added_columns(self, sheet: Sheet, decimal: str | None) -> dict[str, np.ndarray]:
-        columns = input_columns(sheet, self.encodings, decimal, self.reading["decimal"])
-        outputs = self.outputs(encode(self.encodings, columns.__getitem__, len(sheet.table)))
+    def predict_pieces(
+        self, file: File, settings: config.Data, skipped: Counter[str]
+    ) -> Iterator[tuple[pa.Table, dict[str, np.ndarray]]]:
+        """Each piece of a file as it was written, and the columns to add to it."""
+        encodings = with_settings(self.encodings, settings)
+        for cells, columns in read_pieces(file, encodings, settings, skipped):
+            added = self._added(*encode(encodings, columns.__getitem__, np.arange(len(cells))))
+            if taken := [name for name in added if name in cells.column_names]:
+                raise UserError(f"it already has {listing(taken)}, which predict adds. Rename it.")
+            yield cells, added
+
+    def _added(self, inputs: np.ndarray, unfamiliar: np.ndarray) -> dict[str, np.ndarray]:
+        outputs = self.outputs(inputs)
         if self.classes:
-            added = {"prediction": _typed(self.classes)[outputs.argmax(axis=1)]}
+            labels = _typed(self.classes, self.reading["target"]["kind"])
+            added = {"prediction": labels[outputs.argmax(axis=1)]}
             added |= {f"probability_{name}": outputs[:, i] for i, name in enumerate(self.classes)}
         else:
             predictions = self.in_units(outputs)
@@ -91,11 +122,10 @@ class Predictor:
                 "lower": predictions - radii,
                 "upper": predictions + radii,
             }
-        unfamiliar = [each.is_unfamiliar(columns[each.column]) for each in self.encodings]
-        added["out_of_range"] = np.any(unfamiliar, axis=0)
-        if taken := [name for name in added if name in sheet.table]:
-            raise UserError(f"it already has {listing(taken)}, which predict adds. Rename it.")
-        return added
+        added["out_of_range"] = unfamiliar
+        # An input cannot be renamed to make way.
+        taken = set(self.inputs)
+        return {f"predicted_{name}" if name in taken else name: added[name] for name in added}
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """`[row, output]` standardised values or probabilities, from encoded inputs."""
@@ -158,6 +188,10 @@ class Predictor:
         outputs = first.each_output(inputs.reshape(-1, width))
         return np.clip(outputs, -1e30, 1e30).ravel().tolist()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled functions cannot be pickled, and are made again when needed."""
+        return {name: value for name, value in vars(self).items() if name != "_functions"}
+
     @functools.cached_property
     def _functions(self) -> list[Forward]:
         return [
@@ -182,7 +216,7 @@ def from_study(
         target_mean=data["target_mean"],
         target_scale=data["target_scale"],
         encodings=columns,
-        reading={"encoding": settings["encoding"], "decimal": data["decimal"]},
+        reading={"encoding": settings["encoding"], **data["readings"]},
         model=model,
         members=members,
         radius=radius,
@@ -198,10 +232,8 @@ def own_code_needed(name: str) -> UserError:
     )
 
 
-def _typed(classes: Sequence[str]) -> np.ndarray:
-    """Classes are stored as text, and come back as booleans or numbers if that is all they are."""
-    if set(classes) == {"False", "True"}:
+def _typed(classes: Sequence[str], kind: str) -> np.ndarray:
+    """Classes are stored as text, and come back as the kind of value that training had."""
+    if kind == "boolean":
         return np.array(classes) == "True"
-    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", each) for each in classes):
-        return pd.to_numeric(np.array(classes))
-    return np.array(classes, object)
+    return pd.to_numeric(np.array(classes)) if kind == "number" else np.array(classes, object)

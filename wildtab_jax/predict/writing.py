@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from wildtab_jax.data.labels import spelt_like
-from wildtab_jax.data.reading.formats import PARQUET
+from wildtab_jax.data.reading.files import PARQUET
+from wildtab_jax.data.reading.names import spelt_like
 from wildtab_jax.errors import UserError, listing
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -22,13 +22,32 @@ _COMPRESSED = (".gz", ".bz2", ".zst")
 _FORMULA, _HARMLESS = r"^\s*[=+\-@]", r"^\s*[+\-]+[\p{Sc}\d\s.,'%]*([eE][+\-]?\d+)?\s*$"
 
 
-def check_output(output: Path, inputs: list[Path]) -> None:
+def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
     if _format(output) not in (*_SEPARATORS, *PARQUET) or output.is_dir():
         raise UserError(f"--output must name a .csv, .tsv or .parquet file, got {str(output)!r}.")
     if output.exists() and any(output.samefile(each) for each in inputs):
         raise UserError(f"--output {output} is also the input. Choose another.")
     if not output.parent.is_dir():
         raise UserError(f"--output is in {output.parent}, and there is no such folder.")
+    if output.exists() and output.stat().st_size and not (overwrite or _holds_predictions(output)):
+        raise UserError(
+            f"--output {output} exists, and predict did not write it. Choose another, or add "
+            "--overwrite to replace it."
+        )
+
+
+def _holds_predictions(path: Path) -> bool:
+    """Whether its columns end as predict leaves them."""
+    try:
+        if separator := _SEPARATORS.get(_format(path)):
+            with io.TextIOWrapper(pa.input_stream(path), "utf-8", newline="") as text:
+                names = next(csv.reader(text, delimiter=separator), [""])
+        else:
+            names = pq.read_schema(path).names
+    except (OSError, ValueError, csv.Error):
+        return False
+    added = [name.removeprefix("predicted_") for name in names]
+    return "prediction" in added and added[-1:] == ["out_of_range"]
 
 
 def _format(path: Path) -> str:
@@ -71,7 +90,7 @@ def _write_text(stream: Any, table: pa.Table, separator: str, with_header: bool)
     needs_quotes = False
     for index, field in enumerate(table.schema):
         if not (pa.types.is_primitive(field.type) or pa.types.is_decimal(field.type)):
-            text = table[index].cast(pa.string())
+            text = _as_text(table[index])
             if not _only_digits(text):
                 special = pc.match_substring_regex(text, f'["\r\n{separator}]')
                 text, needs_quotes = _inert(text), needs_quotes or pc.any(special).as_py()
@@ -82,6 +101,15 @@ def _write_text(stream: Any, table: pa.Table, separator: str, with_header: bool)
         quoting_style="needed" if needs_quotes else "none",
     )
     pyarrow.csv.write_csv(table, stream, options)
+
+
+def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    try:
+        if not isinstance(cells.type, pa.BaseExtensionType):
+            return cells.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # raw bytes, or lists
+        pass
+    return pa.chunked_array([pa.array(cells.to_pandas().map(str, "ignore"), pa.string())])
 
 
 def _only_digits(text: pa.ChunkedArray) -> bool:

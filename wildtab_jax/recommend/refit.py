@@ -8,7 +8,7 @@ from rich.console import Console
 
 from wildtab_jax.config import Config
 from wildtab_jax.data.dataset import Dataset, Split
-from wildtab_jax.data.encoding import Ignored
+from wildtab_jax.data.encoding.inputs import Ignored
 from wildtab_jax.errors import UserError
 from wildtab_jax.plan import Plan, make_plan
 from wildtab_jax.predict.members import Member
@@ -59,6 +59,7 @@ def refit(predictor: Predictor, config: Config, whole: Dataset, console: Console
         predictor,
         members=members,
         classes=whole.classes,
+        reading={**predictor.reading, **whole.readings},
         target_mean=whole.target_mean,
         target_scale=whole.target_scale,
         encodings=[each for each in whole.columns if not isinstance(each, Ignored)],

@@ -8,7 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from wildtab_jax.data.overview import MAP_LETTERS
+from wildtab_jax.data.splitting.overview import MAP_LETTERS
 from wildtab_jax.report.canvas import BLUE, NAMED_SOURCES, ORANGE, RED, add_legend, plot_area, short
 
 _SPLIT_COLOURS = {"train": BLUE, "valid_out": ORANGE, "test_out": RED}

@@ -25,6 +25,9 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
     study, runs = results.study, findings.validation_against_test(results, rule)
     sources, periods = findings.out_of_domain_rows(results).shape
     diverged = [record.run for record in results.records if record.status == "diverged"]
+    config = flatten(study.config)
+    # A page gets passed on, and folders name people and projects.
+    config["data.path"] = config["data.path"] and Path(config["data.path"]).name
     page = environment.get_template("report.html").render(
         title=workdir.resolve().name,
         study=study,
@@ -57,10 +60,7 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
             for run in diverged[:_LISTED_DIVERGED]
         ],
         diverged_count=len(diverged),
-        config={
-            name: json.dumps(value, ensure_ascii=False)
-            for name, value in flatten(study.config).items()
-        },
+        config={name: json.dumps(value, ensure_ascii=False) for name, value in config.items()},
         images={
             name: _data_url(each) for name, each in draw_figures(results, rule, metric).items()
         },

@@ -1,16 +1,19 @@
 """What `wildtab plan` shows: how the table was understood, and what would be trained."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rich.console import Console
 
 from wildtab_jax.console import plain_table
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.data.encoding import Category, Encoding, Ignored
+from wildtab_jax.data.encoding.inputs import Category, Encoding, Ignored
 from wildtab_jax.errors import listing
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan
 from wildtab_jax.records import RESIDUAL
+
+_COLUMNS_LISTED = 500
 
 
 def print_plans(console: Console, plans: Sequence[Plan]) -> None:
@@ -47,11 +50,15 @@ def _print_columns(console: Console, dataset: Dataset) -> None:
     table = plain_table(["column", "role", "type"])
     for name, description in dataset.roles.items():
         table.add_row(repr(name), *description.split(": "))
-    for each in sorted(dataset.columns, key=lambda each: isinstance(each, Ignored)):
+    columns = sorted(dataset.columns, key=lambda each: isinstance(each, Ignored))
+    for each in columns[:_COLUMNS_LISTED]:
         if isinstance(each, Ignored):
             table.add_row(repr(each.column), "not used", each.reason)
         else:
             table.add_row(repr(each.column), "input", _describe(each))
+    if rest := Counter(type(each).__name__.lower() for each in columns[_COLUMNS_LISTED:]):
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in rest.items())
+        table.add_row(f"and {rest.total():,} more", "", kinds)
     console.print(table, "", sep="\n")
 
 
@@ -59,4 +66,6 @@ def _describe(encoding: Encoding) -> str:
     if isinstance(encoding, Category):
         return f"category: {listing(encoding.levels, 4)}"
     missing = ", some missing" if encoding.flags_missing else ""
-    return f"number: mean {encoding.mean:.4g}, deviation {encoding.scale:.4g}{missing}"
+    unit = f" in {encoding.reading.unit!r}" if encoding.reading.unit else ""
+    comma = ", with decimal commas" if encoding.reading.decimal == "," else ""
+    return f"number{unit}: mean {encoding.mean:.4g}, deviation {encoding.scale:.4g}{missing}{comma}"

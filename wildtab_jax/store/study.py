@@ -12,8 +12,9 @@ from filelock import FileLock
 
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic
+from wildtab_jax.store.upgrade import upgrade_study
 
-FORMAT = 2
+FORMAT, _FIRST_FORMAT = 3, 2
 _FILE, _FOLDS = "study.json", "folds"
 OUTPUTS = ("results.csv", "runs.csv", "splits.parquet", "report.html", "checkpoints", "recommended")
 
@@ -34,6 +35,7 @@ class Study:
         data: The task, encodings and splits.
         environment: The versions and hardware of the latest command that trained.
         notes: What a reader of the results should know.
+        kept: Under dotted names, the defaults that it began with and that have since changed.
     """
 
     config: Settings
@@ -44,6 +46,7 @@ class Study:
     data: Settings
     environment: Mapping[str, str]
     notes: list[str]
+    kept: Settings = dataclasses.field(default_factory=dict)
 
 
 def read_study(workdir: Path) -> Study | None:
@@ -52,14 +55,14 @@ def read_study(workdir: Path) -> Study | None:
     if not path.is_file():
         return None
     try:
-        content = json.loads(path.read_text(encoding="utf-8"))
+        content = upgrade_study(json.loads(path.read_text(encoding="utf-8")))
         version = content.pop("format")
         if version > FORMAT:
             raise UserError(
                 f"{workdir} has format {version}, and this version of wildtab_jax reads up to "
                 f"{FORMAT}. Upgrade wildtab_jax to open it."
             )
-        if version < FORMAT:
+        if version < _FIRST_FORMAT:
             raise UserError(
                 f"{workdir} has format {version}, from before the first release. Its tables and "
                 "page still hold. To train or predict, choose another --workdir."
@@ -86,11 +89,15 @@ def fold_folders(workdir: Path, count: int) -> list[Path]:
     return _folders(workdir, count)
 
 
+def any_study(workdir: Path) -> Study | None:
+    """The workdir's study, or in a backtest that of some fold which has begun."""
+    begun = [workdir, *(path.parent for path in workdir.glob(f"{_FOLDS}/*/{_FILE}"))]
+    return next(filter(None, map(read_study, begun)), None)
+
+
 def stored_folds(workdir: Path) -> list[Path]:
     """The folder of each fold, whether begun or not. Empty until some run has been saved."""
-    begun = [workdir, *(path.parent for path in workdir.glob(f"{_FOLDS}/*/{_FILE}"))]
-    study = next(filter(None, map(read_study, begun)), None)
-    if study is None:
+    if (study := any_study(workdir)) is None:
         return []
     # A fold's own folder may be opened by itself.
     return (
@@ -113,7 +120,7 @@ def check_study(workdir: Path, study: Study) -> Study | None:
     if study.fingerprint != stored.fingerprint:
         # A table may move, or be described in other words, as long as the runs see the same.
         named = _changes(stored.config["data"], study.config["data"], prefix="data.")
-        changes += named or ["the table's contents have changed"]
+        changes += named or ["the table's contents have changed, or how they are read has"]
     changes += _changes(stored.settings, study.settings)
     for name in stored.methods.keys() & study.methods.keys():
         changes += _changes(stored.methods[name], study.methods[name])
@@ -136,6 +143,8 @@ def write_study(workdir: Path, study: Study, trained: Collection[str]) -> None:
             if name in trained or name not in study.draws
         }
         content = {"format": FORMAT, **dataclasses.asdict(study), "methods": methods}
+        if stored:
+            content["kept"] = stored.kept
         if stored and not trained:
             content["environment"] = stored.environment
         with atomic(workdir / _FILE) as path:
@@ -168,7 +177,7 @@ def _changes(old: Settings, new: Settings, prefix: str = "") -> list[str]:
     return [
         f"{prefix}{name} was {old.get(name)!r}, and is now {new.get(name)!r}"
         for name in old.keys() | new.keys()
-        if old.get(name) != new.get(name)
+        if old.get(name) != new.get(name) and (name in old or not prefix)
     ]
 
 

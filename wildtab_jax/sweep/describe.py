@@ -11,7 +11,7 @@ import pandas as pd
 from wildtab_jax import __version__, devices, search
 from wildtab_jax.config import IN_MEMORY
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.data.encoding import to_json
+from wildtab_jax.data.encoding.inputs import to_json
 from wildtab_jax.files import atomic, user_path
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan
@@ -50,7 +50,7 @@ def describe_study(plan: Plan) -> Study:
             "target_mean": dataset.target_mean,
             "target_scale": dataset.target_scale,
             "caveat": dataset.caveat,
-            "decimal": dataset.decimal,
+            "readings": dataset.readings,
             "roles": dataset.roles,
             "columns": [to_json(each) for each in dataset.columns],
             "splits": {

@@ -2,11 +2,12 @@
 
 from wildtab_jax.errors import UserError
 
-PIECE_CELLS = 2**21  # read at a time
+PIECE_CELLS = 2**21  # handled at a time
 LIMITS = {
     "columns": (5000, "columns"),
     "cells": (300_000_000, "cells"),
     "size": (5 * 10**9, "uncompressed bytes"),
+    "line_size": (2**24, "characters in a row"),
     "workbook_size": (10**9, "uncompressed bytes in a workbook"),
 }
 

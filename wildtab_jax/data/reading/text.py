@@ -1,6 +1,7 @@
-"""Delimited text: where its header is, and its rows in pieces, with every cell as text."""
+"""Delimited text, with every cell kept as text."""
 
 import bz2
+import contextlib
 import csv
 import gzip
 import io
@@ -8,93 +9,173 @@ import itertools
 import lzma
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from wildtab_jax.data.reading import limits
-from wildtab_jax.data.reading.grid import HEADER_SEARCH_ROWS, header_score
+from wildtab_jax.data.reading.column import File
+from wildtab_jax.data.reading.grid import HEADER_SEARCH_ROWS, NOTE, TOTAL, data_rows, header_score
+from wildtab_jax.data.reading.names import distinct
+from wildtab_jax.data.reading.numbers import holds
 from wildtab_jax.errors import UserError
 
 _SEPARATORS = ",;\t|"
-_HEAD_CHARACTERS = 2**20
+_HEAD, _BLOCK = 2**19, 2**22  # characters
 
 
-class Layout(NamedTuple):
+class _Layout(NamedTuple):
     separator: str
     header: list[str]
     lines: int  # up to the header's end
-
-    @property
-    def likely_decimal(self) -> str | None:
-        return "." if self.separator == "," else None
+    width: int  # of the rows, which a separator at each line's end makes one more
+    is_spaced: bool  # whether a space follows each separator
 
 
-def find_layout(path: Path, wanted: Collection[str], encoding: str) -> Layout:
-    with _open_text(path, encoding) as text:
-        head = text.read(_HEAD_CHARACTERS)
+class _Blocks(io.RawIOBase):
+    """Whole lines of text, as the UTF-8 that Arrow reads."""
+
+    def __init__(self, text: IO[str], layout: _Layout) -> None:
+        self._text, self._layout = text, layout
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        block, separator = _read_lines(self._text, _BLOCK), self._layout.separator
+        # Arrow takes a quotation mark after a space for part of the cell.
+        return (
+            block.replace(f"{separator} ", separator) if self._layout.is_spaced else block
+        ).encode()
+
+
+def open_text(path: Path, wanted: Collection[str], encoding: str) -> File:
+    def opened() -> IO[bytes]:
+        return DECOMPRESS.get(path.suffix.lower(), io.FileIO)(path)
+
+    with io.TextIOWrapper(opened(), encoding, newline="") as text:
+        layout = _find_layout(_read_lines(text, _HEAD), wanted)
+
+    def pieces(skipped: Counter[str]) -> Iterator[pa.Table]:
+        with io.TextIOWrapper(opened(), encoding, newline="") as text:
+            for _ in range(layout.lines):
+                text.readline()
+            for index, grid in enumerate(_grids(text, layout, skipped)):
+                keep = data_rows(grid, layout.header, index == 0, skipped)
+                yield grid if keep.all() else grid.filter(keep)
+
+    def sizes() -> Iterator[tuple[int, int]]:
+        with opened() as stream:
+            while block := stream.read(_BLOCK):
+                yield (block.count(b"\n") or block.count(b"\r")) * len(layout.header), len(block)
+
+    return File(layout.separator, pieces, sizes, is_sheet=True)
+
+
+def _read_lines(text: IO[str], size: int) -> str:
+    block, rest = text.read(size), text.readline(limits.LIMITS["line_size"][0] + 1)
+    limits.check_size(line_size=len(rest))
+    return block + rest
+
+
+def _find_layout(head: str, wanted: Collection[str]) -> _Layout:
     if not head.strip():
         raise UserError("it is empty.")
     if head.count("\0") > len(head) / 10:
         raise UserError("it is not text in this encoding. For UTF-16, set data.encoding=utf-16.")
-    candidates = []
-    for separator in _SEPARATORS:
-        reader = csv.reader(
-            io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True
+    rows: dict[str, list[tuple[list[str], int]]] = {separator: [] for separator in _SEPARATORS}
+    for separator, found in rows.items():
+        lines = io.StringIO(head, newline="")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        with contextlib.suppress(csv.Error):  # at a cell too long to be a header's
+            for cells in itertools.islice(reader, HEADER_SEARCH_ROWS):
+                found.append((cells, reader.line_num))
+    candidates = [(separator, index) for separator in rows for index in range(len(rows[separator]))]
+    if not candidates:
+        raise UserError("its first line is too long to be a header.")
+    separator, index = max(candidates, key=lambda at: header_score(rows[at[0]][at[1]][0], wanted))
+    (header, lines_read), *below = rows[separator][index:]
+    limits.check_size(columns=len(header))
+    widths = Counter(len(cells) for cells, _ in below if sum(map(bool, cells)) > 1)
+    width = max(widths, key=widths.__getitem__, default=len(header))
+    if any(name.strip() for name in header[width:]):
+        width = len(header)
+    is_spaced = all(f"{separator} {name}" in head.replace('"', "") for name in header[1:4])
+    is_spaced = is_spaced and f'{separator} "' in head
+    return _Layout(separator, header[:width], lines_read, width, is_spaced)
+
+
+def _grids(text: IO[str], layout: _Layout, skipped: Counter[str]) -> Iterator[pa.Table]:
+    names, separator, ragged = distinct(layout.header), layout.separator, []
+
+    def on_ragged(row: Any) -> str:
+        first, *rest = (cell.strip('" ') for cell in row.text.split(separator))
+        is_alone = not any(rest) and not re.fullmatch(r"\S*\d\S*", first)
+        is_note = re.match(f"(?i){NOTE}|{TOTAL}\\W*$", first) and 2 * row.actual_columns <= len(
+            names
         )
-        for cells in itertools.islice(reader, HEADER_SEARCH_ROWS):
-            candidates.append(Layout(separator, cells, reader.line_num))
-    layout = max(candidates, key=lambda candidate: header_score(candidate.header, wanted))
-    limits.check_size(columns=len(layout.header))
-    return layout
+        if is_alone or is_note:
+            skipped["notes" if first else "blank or ruled"] += 1
+            return "skip"
+        ragged.append(row)
+        return "error"
 
-
-def text_pieces(path: Path, layout: Layout, encoding: str) -> Iterator[pd.DataFrame]:
-    with _open_text(path, encoding) as text:
-        for _ in range(layout.lines):
-            text.readline()
-        # The spare column takes a separator at the end of a line, and shows up a row too long.
-        for piece in pd.read_csv(
-            text,
-            sep=layout.separator,
-            names=range(len(layout.header) + 1),
-            dtype=str,
-            na_filter=False,
-            skipinitialspace=True,
-            chunksize=limits.PIECE_CELLS // len(layout.header),
+    columns = list(map(str, range(layout.width)))
+    try:
+        for batch in pyarrow.csv.open_csv(
+            _Blocks(text, layout),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=2**27, column_names=columns),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
         ):
-            yield _checked(piece, layout.separator, len(layout.header))
+            grid = pa.Table.from_batches([batch])
+            _check_cells(grid, layout)
+            yield grid.select(columns[: len(names)]).rename_columns(names)
+    except pa.ArrowInvalid as error:
+        if ragged:
+            raise _ragged(ragged[0].text, ragged[0].actual_columns, layout) from None
+        if "Empty CSV" not in str(error):
+            raise
 
 
-def _checked(body: pd.DataFrame, separator: str, columns: int) -> pd.DataFrame:
-    spare = body.pop(columns).fillna("").str.strip()
-    if not isinstance(body.index, pd.RangeIndex) or spare.any():
-        row = body.iloc[int((spare != "").argmax())]
-        raise UserError(
-            f"a row has more cells than the header's {columns}: "
-            f"{separator.join(row.fillna(''))[:60]!r}. "
-            f"Put quotes around any cell that holds {separator!r}."
-        )
-    for _, column in body.items():
-        broken = column[column.str.contains("\n", regex=False, na=False)]
-        if len(broken := broken[broken.str.count(re.escape(separator)) >= columns - 1]):
-            raise UserError(
-                f"a stray quotation mark runs several rows into one cell, "
-                f"at {broken.iloc[0][:40]!r}. "
-                "Remove it, or write it twice within a quoted cell."
+def _check_cells(grid: pa.Table, layout: _Layout) -> None:
+    for index, cells in enumerate(grid.itercolumns()):
+        if index >= len(layout.header):
+            for row in grid.filter(pc.match_substring_regex(cells, r"\S"))[:1].to_pylist():
+                raise _ragged(layout.separator.join(row.values()), layout.width, layout)
+        if holds(cells, b"\n") or holds(cells, b"\r"):
+            has_a_row = pc.greater_equal(
+                pc.count_substring(cells, layout.separator), layout.width - 1
             )
-    return body
+            for cell in cells.filter(has_a_row).to_pylist():
+                if "\n" in cell or "\r" in cell:
+                    raise _stray_quote(cell)
 
 
-def _open_text(path: Path, encoding: str) -> IO[str]:
-    return io.TextIOWrapper(DECOMPRESS.get(path.suffix.lower(), _open)(path), encoding, newline="")
+def _stray_quote(text: str) -> UserError:
+    return UserError(
+        f"a stray quotation mark runs several rows into one cell, at {text[:40]!r}. "
+        "Remove it, or write it twice within a quoted cell."
+    )
 
 
-def _open(path: Path) -> IO[bytes]:
-    return path.open("rb")
+def _ragged(row: str, cells: int, layout: _Layout) -> UserError:
+    if row.count('"') % 2 or row.count("\n") > 1:
+        return _stray_quote(row)
+    amount = "more" if cells > len(layout.header) else "fewer"
+    if cells == len(layout.header):
+        return UserError(f"most rows end in a separator, but {row[:60]!r} does not. Add one.")
+    return UserError(
+        f"a row has {amount} cells than the header's {len(layout.header)}: {row[:60]!r}. Give it "
+        f"one for each column, even if empty, and quote any that holds {layout.separator!r}."
+    )
 
 
 def _open_zip(path: Path) -> IO[bytes]:

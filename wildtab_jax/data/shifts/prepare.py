@@ -6,22 +6,19 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from wildtab_jax.config import Data
-from wildtab_jax.data import split
 from wildtab_jax.data.dataset import Dataset, Inputs, assemble, encode_inputs
-from wildtab_jax.data.encoding import (
-    DROPPED,
-    Encoding,
-    Ignored,
-    Number,
-    fit_number,
-    from_json,
-    to_json,
-)
-from wildtab_jax.data.labels import find_column
+from wildtab_jax.data.encoding.codes import usual_codes
+from wildtab_jax.data.encoding.fit import DROPPED, fit_number
+from wildtab_jax.data.encoding.inputs import Encoding, Ignored, Number, from_json, to_json
+from wildtab_jax.data.encoding.quantity import Quantity
+from wildtab_jax.data.reading.column import Column, Part
+from wildtab_jax.data.reading.names import find_column
 from wildtab_jax.data.shifts import tasks
 from wildtab_jax.data.shifts.parse import parse
+from wildtab_jax.data.splitting import split
 from wildtab_jax.files import cached
 
 
@@ -36,10 +33,15 @@ def load_shifts(settings: Data, refit: bool = False) -> Dataset:
     training = np.flatnonzero(rows.splits == split.TRAIN)
     dropped = sorted(find_column("data.drop", name, task.inputs) for name in settings.drop)
 
+    def read(name: str) -> Column:
+        return Column(name, [Part(pa.chunked_array([parsed.read(name)]))])
+
     def fit(name: str) -> Encoding | Ignored:
         if name in dropped:
             return Ignored(name, DROPPED)
-        fitted = fit_number(name, parsed.read(name).to_numpy()[training])
+        values = (column := read(name)).numbers.values[training]
+        codes = usual_codes(values[np.isfinite(values)])
+        fitted = fit_number(column, training, Quantity(codes=codes))
         # The paper's models have one input for each column.
         return (
             dataclasses.replace(fitted, flags_missing=False)
@@ -49,7 +51,7 @@ def load_shifts(settings: Data, refit: bool = False) -> Dataset:
 
     def make_inputs(positions: np.ndarray) -> Inputs:
         def build(folder: Path) -> None:
-            inputs = encode_inputs([fit(name) for name in task.inputs], parsed.read, positions)
+            inputs = encode_inputs([fit(name) for name in task.inputs], read, positions)
             np.save(folder / "values.npy", inputs.values)
             summary = {
                 "columns": [to_json(each) for each in inputs.columns],
@@ -69,4 +71,7 @@ def load_shifts(settings: Data, refit: bool = False) -> Dataset:
 
     dataset = assemble(rows, make_inputs, task.classes)
     notes = [*filter(None, [parsed.caveat]), *task.notes, *dataset.notes]
-    return dataclasses.replace(dataset, roles=task.roles, notes=notes, caveat=parsed.caveat)
+    readings = {"target": {"kind": "number"}}
+    return dataclasses.replace(
+        dataset, roles=task.roles, notes=notes, caveat=parsed.caveat, readings=readings
+    )

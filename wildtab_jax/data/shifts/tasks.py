@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
-from wildtab_jax.data import split
 from wildtab_jax.data.dataset import Rows
 from wildtab_jax.data.shifts.parse import Parsed
 from wildtab_jax.data.shifts.published import VESSEL_INPUTS, WEATHER_FACTS
-from wildtab_jax.data.sources import bin_edges, bin_sources
+from wildtab_jax.data.splitting import split
+from wildtab_jax.data.splitting.sources import bin_edges, bin_sources
 
 _WIND = "awind_vcomp_provider"
 _PAPER_ROWS = {"vpower_r": 554_642, "vpower_s": 546_543}

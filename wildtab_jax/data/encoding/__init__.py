@@ -1,0 +1,1 @@
+"""What cells mean. Each reading is fitted once and stored, and then only applied."""

@@ -1,0 +1,134 @@
+"""From a table's columns to a model's inputs, by encodings that have been fitted and stored."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wildtab_jax.data.encoding.labels import Spelling, level_indices
+from wildtab_jax.data.encoding.quantity import Quantity, among_words
+from wildtab_jax.data.reading.column import Column, Positions
+from wildtab_jax.data.reading.numbers import parse_cell
+
+_LINEAR_RANGE = 6.0  # standard deviations
+_FLAGS = {"false": "0", "true": "1", "0": "false", "1": "true"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Number:
+    """Standardises a column so that no outlier can swamp the rest of it.
+
+    Attributes:
+        flags_missing: Whether a second input marks the missing values, which are set to the mean.
+        extremes: The least and greatest value in training.
+    """
+
+    column: str
+    mean: float
+    scale: float
+    flags_missing: bool
+    extremes: Sequence[float]
+    reading: Quantity
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flags_missing
+
+    def encode(self, cells: Column, rows: Positions) -> tuple[np.ndarray, np.ndarray]:
+        """`[row, width]` inputs, and whether each row's cell is unlike any in training."""
+        numbers, is_stray = self.reading.read(cells, rows), self.reading.strays(cells)[rows]
+        for word in ("false", "true") if tuple(self.extremes) == (0, 1) and is_stray.any() else ():
+            is_flag = among_words(cells, [word])[rows]
+            numbers[is_flag], is_stray[is_flag] = float(_FLAGS[word]), False
+        missing = np.isnan(numbers)
+        scores = (numbers - self.mean) / self.scale
+        scores[missing] = 0
+        # Beyond the linear range values keep their order, but grow only as a logarithm.
+        far = np.abs(scores) > _LINEAR_RANGE
+        excess = np.abs(scores[far]) - _LINEAR_RANGE
+        scores[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scores[far])
+        low, high = self.extremes
+        slack = 1e-6 * self.scale  # for a value that has been through single precision
+        unfamiliar = (numbers < low - slack) | (numbers > high + slack) | is_stray
+        if self.flags_missing:
+            return np.column_stack([scores, missing]), unfamiliar
+        return scores[:, None], unfamiliar | missing
+
+
+@dataclasses.dataclass(frozen=True)
+class Category:
+    """One input for each common level, centred so that a rare or unseen level is the average.
+
+    Attributes:
+        by_value: Whether an unknown cell with a number in it finds the level of that number.
+            Export format 1 stored the level 4WD as 4.
+    """
+
+    column: str
+    levels: Sequence[str]
+    shares: Sequence[float]
+    reading: Spelling
+    by_value: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def encode(self, cells: Column, rows: Positions) -> tuple[np.ndarray, np.ndarray]:
+        """`[row, width]` inputs, and whether each row's cell is none of the levels."""
+        indices = level_indices(cells, rows, self.reading, self.levels)
+        if (unknown := indices < 0).any():
+            aliases = self._aliases(cells)
+            found = level_indices(cells, rows, self.reading, list(aliases))
+            indices[unknown] = np.array([*aliases.values(), -1])[found[unknown]]
+        table = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
+        return table.astype(np.float32)[indices], indices < 0
+
+    def _aliases(self, cells: Column) -> dict[str, int]:
+        """Other keys for the levels, with their indices. True and false are 1 and 0."""
+        indices = {level: index for index, level in enumerate(self.levels) if level}
+        if indices.keys() in ({"0", "1"}, {"false", "true"}):
+            return {_FLAGS[level]: index for level, index in indices.items()}
+        if not self.by_value:
+            return {}
+        values = {parse_cell(level)[:2]: index for level, index in indices.items()}
+        spellings = {cell: parse_cell(cell) for cell in cells.text.spellings.to_pylist()}
+        found = {
+            self.reading.key(cell): (value / (100 if unit == "%" else 1), "")
+            for cell, (value, unit, _) in spellings.items()
+        }
+        return {key: values[value] for key, value in found.items() if value in values}
+
+
+@dataclasses.dataclass(frozen=True)
+class Ignored:
+    column: str
+    reason: str
+
+
+Encoding = Number | Category
+
+
+def encode(
+    encodings: Sequence[Encoding], read: Callable[[str], Column], rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`[row, input]` in float32, and whether any of each row's cells is unlike training's."""
+    values, start = np.empty((len(rows), sum(each.width for each in encodings)), np.float32), 0
+    unfamiliar = np.zeros(len(rows), np.bool_)
+    for each in encodings:
+        values[:, start : start + each.width], flags = each.encode(read(each.column), rows)
+        start, unfamiliar = start + each.width, unfamiliar | flags
+    return values, unfamiliar
+
+
+def to_json(fitted: Encoding | Ignored) -> dict[str, Any]:
+    return {"kind": type(fitted).__name__.lower(), **dataclasses.asdict(fitted)}
+
+
+def from_json(stored: Mapping[str, Any]) -> Encoding | Ignored:
+    fields = {name: value for name, value in stored.items() if name != "kind"}
+    if stored["kind"] == "ignored":
+        return Ignored(**fields)
+    kind, reading = {"number": (Number, Quantity), "category": (Category, Spelling)}[stored["kind"]]
+    return kind(**fields | {"reading": reading(**fields["reading"])})

@@ -1,0 +1,221 @@
+"""How a column's cells are read as times: dates in any usual spelling, or numbers."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wildtab_jax.config import Data
+from wildtab_jax.data.encoding import dates
+from wildtab_jax.data.encoding.quantity import Quantity, fit_quantity
+from wildtab_jax.data.reading.column import Column, Part, Positions
+from wildtab_jax.errors import UserError
+
+NUMBER, _ISO_FORMAT = "number", "ISO8601"
+_ISO = r"\d{4}-\d\d-\d\d"
+_CLOCK = r"(?:t|\s+|\s+at\s+)(\d\d?:\d\d.*|\d\d?\s*[ap]m)$"
+_ZONED = r":\d\d(\.\d+)?\s*([ap]m\s*)?(z|utc|gmt|(utc|gmt)?[+-]\d\d?(:?\d\d)?)$"
+# These pass for numbers, which could put them in the wrong order.
+_IN_DIGITS = r"\d{5,6}|\d{3,4}(19|20)\d\d|(19|20)\d{6}|\d\d?\.(19|20)\d\d|(19|20)\d\d\.\d\d?"
+_DATE_LIKE = (
+    r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-[01]\d$"
+    r"|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})"
+)
+_SERIAL_RANGE, _SERIAL_ORIGIN = (10_000, 80_000), np.datetime64("1899-12-30", "us")
+
+
+@dataclasses.dataclass(frozen=True)
+class Time:
+    """Reads each cell alone, as a date in UTC or as a number.
+
+    Attributes:
+        formats: Those of the dates, beside ISO 8601 and a spreadsheet's serial numbers.
+        zone: That of the dates that name none, if the user gave it.
+        number: How the cells are read, if they are numbers and not dates.
+    """
+
+    formats: Sequence[str] = ()
+    zone: str | None = None
+    number: Quantity | None = None
+
+    def read(self, column: Column, rows: Positions) -> np.ndarray:
+        """Datetime64 or float64, with NaT or NaN for a cell that it cannot read."""
+        if self.number:
+            return self.number.read(column, rows)
+        if column.kind == "date" and not self.zone:
+            parts = [part.cells.to_numpy().astype("datetime64[us]") for part in column.parts]
+            return np.concatenate(parts)[rows]
+        text = _tidied(column.text.spellings)
+        times = np.full(len(text), np.datetime64("NaT", "us"))
+        usual = [each for each in self.formats if each in dates.SHAPE_OF]
+        for each in (*(each for each in self.formats if each not in usual), _ISO_FORMAT):
+            unread = np.isnat(times) & (each != _ISO_FORMAT or text.str.match(_ISO).to_numpy())
+            times[unread] = dates.to_utc(text[unread], each)
+        if (unread := np.isnat(times) & (text != "").to_numpy()).any():
+            times[unread] = _read_usual(text[unread], usual)
+        if self.zone:
+            local = ~text.str.contains(_ZONED, case=False).to_numpy()
+            index = pd.DatetimeIndex(times[local])
+            earlier = np.ones(len(index), np.bool_)  # of an hour that the clocks repeat
+            times[local] = index.tz_localize(self.zone, earlier, "shift_forward").tz_convert(None)
+        return times[column.text.codes[rows]]
+
+    def read_cut(self, field: str, typed: str, times: np.ndarray) -> np.generic:
+        """`data.valid_from` or `data.test_from`, in the terms of `times`."""
+        column, every = Column(field, [Part(pa.chunked_array([[typed.strip()]]))]), slice(None)
+        is_year = not self.number and re.fullmatch(r"(19|20)\d\d", typed.strip())
+        cut = np.datetime64(typed.strip(), "us") if is_year else self.read(column, every)[0]
+        if pd.isna(cut):
+            formats = dates.find_formats(_split_clocks(_tidied(column.text.spellings))[0], field)
+            cut = Time(formats, self.zone).read(column, every)[0]
+            if self.number:
+                serial = (cut - _SERIAL_ORIGIN) / np.timedelta64(1, "D")
+                cut = serial if _are_serials(times).all() else np.nan
+        if pd.isna(cut):
+            wanted = "a number" if self.number else "a date such as 2021-03-31"
+            raise UserError(f"{field} must be {wanted}, like the table's times; got {typed!r}.")
+        return cut
+
+
+def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.ndarray]:
+    """The one reading of these rows' cells, none of which is blank, and their times."""
+    time = _choose(column, rows, settings)
+    try:
+        times = time.read(column, rows)
+    except (ValueError, re.error) as error:
+        raise UserError(
+            f"data.date_format {settings.date_format!r} is not usable: {error}"
+        ) from error
+    if (failed := pd.isna(times)).any():
+        example, given = column.cell(np.arange(len(column))[rows][failed][0]), settings.date_format
+        fitting = dates.hint(_split_clocks(_tidied(pa.array(column.counts(rows)[0])))[0])
+        raise UserError(
+            f"In data.time {column.name!r}, {example!r} "
+            + (
+                f"does not match data.date_format {given!r}"
+                if given
+                else "is not a number, or a date that fits the others"
+            )
+            + (
+                f".\nSet data.date_format to {fitting}, if that is how it is written."
+                if fitting
+                else ".\nCorrect it, or set data.date_format to its spelling in strptime's codes."
+            )
+        )
+    if column.kind == "text" and not (time.number or time.zone):
+        zoned = column.matches(rf"{_ZONED[:-1]}\s*$")[rows]
+        if zoned.any() and not zoned.all():
+            one, other = (
+                column.cell(np.arange(len(column))[rows][each][0]) for each in (zoned, ~zoned)
+            )
+            raise UserError(
+                f"In data.time {column.name!r}, {one!r} names its time zone and {other!r} does "
+                "not. Set data.time_zone for those that do not, as in UTC or Europe/Paris."
+            )
+    return time, times
+
+
+def looks_like_dates(column: Column, rows: Positions) -> bool:
+    if column.kind != "text" or column.numbers.units is None:
+        return column.kind == "date"
+    is_date, is_filled = column.matches(_DATE_LIKE)[rows], column.matches(r"\d|\pL{4}")[rows]
+    return bool(is_date.sum() > 0.9 * is_filled.sum())
+
+
+def show_time(time: np.generic) -> str:
+    if isinstance(time, np.datetime64):
+        return str(pd.Timestamp(time)).removesuffix(" 00:00:00")
+    return f"{time:.12g}"
+
+
+def _choose(column: Column, rows: Positions, settings: Data) -> Time:
+    given, zone = settings.date_format, settings.time_zone
+    if column.kind == "date":
+        return Time((), zone)
+    if given and given != NUMBER:
+        usual = re.sub(dates.SEPARATORS, " ", given)
+        return Time((usual if usual in dates.SHAPE_OF else given,), zone)
+    are_numbers = not np.isnan(column.numbers.values[rows]).any()
+    reading = dataclasses.replace(fit_quantity(column, rows, settings), codes=())
+    if given:
+        return Time(number=reading)
+    text = _tidied(column.text.spellings.take(np.unique(column.text.codes[rows])))
+    if not are_numbers or re.match(dates.MONTHS, reading.unit, re.I):
+        text = text[~(text.str.match(_ISO) | text.str.fullmatch(r"\d{5}(\.\d+)?"))]
+        formats = dates.find_formats(_split_clocks(text)[0], column.name)
+        return Time(tuple(dict.fromkeys([*formats, "%Y %m %d"])), zone)
+    # Five digits throughout are a spreadsheet's serial numbers.
+    if text.str.fullmatch(_IN_DIGITS).all() and text.str.len().max() > 5:
+        formats = dates.find_formats(text, column.name)
+        # A typing error does not make numbers of them.
+        if formats != [dates.YEAR_WEEK] and np.isnat(dates.read_days(text, formats)).mean() < 0.05:
+            return Time(tuple(formats), zone)
+    numbers = np.unique(column.numbers.values[rows])
+    if _may_end_in_a_year(numbers) or _may_cross_2000(numbers):
+        raise UserError(
+            f"In data.time {column.name!r}, {text.iloc[0]!r} could be a number or a date, and their "
+            f"orders differ.\nSet data.date_format to {NUMBER}, or to "
+            f"{dates.hint(text) or 'its spelling, such as %m.%y'}."
+        )
+    return Time(number=reading)
+
+
+def _may_end_in_a_year(numbers: np.ndarray) -> bool:
+    """As 01.15 and 10115 may."""
+    for scale, digits in ((100, 2), (1, 2), (10_000, 4), (1, 4)):
+        whole = (numbers * scale).round()
+        parts, years = np.divmod(whole, 10**digits)
+        years = np.where(years < 50, years + 100, years)  # 00 follows 99
+        first, second = np.divmod(parts, 100)
+        is_day = (first >= 1) & (second >= 1) & (np.maximum(first, second) <= 31)
+        distinct = np.unique(years)
+        if (
+            np.allclose(whole, numbers * scale, rtol=1e-7)
+            and (((parts >= 1) & (parts <= 53)).all() or is_day.all())
+            and (digits == 2 or 1900 <= distinct[0] <= distinct[-1] < 2100)
+            and len(distinct) <= 50
+            and (np.diff(distinct) == 1).sum() >= max(1, len(distinct) - 2)
+            and (np.diff(years) < 0).any()
+            and not (scale == 1 and np.ptp(numbers) < 2 * len(numbers))  # as years and counts run
+        ):
+            return True
+    return False
+
+
+def _may_cross_2000(numbers: np.ndarray) -> bool:
+    """As 9912 and 0001 may."""
+    leads = (np.unique(numbers // scale) for scale in (1, 100, 10_000))
+    return any(each[0] == 0 and each[-1] == 99 and np.diff(each).max() > 20 for each in leads)
+
+
+def _tidied(cells: pa.Array) -> pd.Series:
+    return pc.utf8_trim_whitespace(cells).to_pandas().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+
+
+def _split_clocks(text: pd.Series) -> tuple[pd.Series, np.ndarray, pd.Series]:
+    """The distinct days, each cell's index into them, and each cell's time of day."""
+    lower = text.str.lower()
+    codes, days = pd.factorize(lower.str.replace(_CLOCK, "", regex=True))
+    clocks = lower.str.replace(f"^.*?{_CLOCK}|^.*$", r"\1", regex=True)
+    return pd.Series(days, dtype=str), codes, clocks.mask(clocks == "", "00:00")
+
+
+def _read_usual(text: pd.Series, formats: Sequence[str]) -> np.ndarray:
+    days, day_codes, clocks = _split_clocks(text)
+    clock_codes, distinct = pd.factorize(clocks.str.upper())
+    on_day_one = dates.to_utc("2000-01-01 " + pd.Series(distinct), "mixed")
+    times = dates.read_days(days, formats)[day_codes]
+    times += (on_day_one - np.datetime64("2000-01-01"))[clock_codes]
+    # A spreadsheet leaves serial numbers in cells that have lost their date format.
+    numbers = pd.to_numeric(text[np.isnat(times)], errors="coerce").to_numpy(float)
+    seconds = np.where(_are_serials(numbers), numbers * 86_400, np.nan).round()
+    times[np.isnat(times)] = _SERIAL_ORIGIN + seconds.astype("timedelta64[s]")
+    return times
+
+
+def _are_serials(numbers: np.ndarray) -> np.ndarray:
+    return (_SERIAL_RANGE[0] < numbers) & (numbers < _SERIAL_RANGE[1])
