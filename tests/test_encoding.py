@@ -105,8 +105,8 @@ def test_any_other_pile_in_the_target_needs_the_users_word(code):
     table.loc[::10, "y"] = code
     with pytest.raises(UserError, match=rf"(?s)'y'.* {code},.*data.missing.y"):
         plan_for(table=table)
-    for given, is_kept in ((code, False), ("()", True)):
-        targets = plan_for({"data.missing.y": given}, table).dataset.splits["train"].targets
+    for typed, is_kept in ((code, False), ("()", True)):
+        targets = plan_for({"data.missing.y": typed}, table).dataset.splits["train"].targets
         assert (code in targets) == is_kept
 
 

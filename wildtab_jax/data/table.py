@@ -11,7 +11,7 @@ from wildtab_jax.data.dataset import Dataset, Inputs, Rows, assemble, encode_inp
 from wildtab_jax.data.encoding.fit import DROPPED, ID_NAME, ID_OR_TEXT, ROW_NUMBER, fit_column
 from wildtab_jax.data.encoding.inputs import Category, Encoding, Ignored
 from wildtab_jax.data.encoding.labels import read_labels
-from wildtab_jax.data.reading.column import Column, Table
+from wildtab_jax.data.reading.column import Column, Table, map_columns
 from wildtab_jax.data.reading.names import column_key, label_key
 from wildtab_jax.data.remarks import column_notes, leak_notes, time_copy_notes
 from wildtab_jax.data.roles import Roles, class_kind, drop_coded_targets, index_classes
@@ -147,7 +147,11 @@ def _keys(
 def _fit_inputs(table: Table, rows: Rows, settings: Data) -> list[Encoding | Ignored]:
     is_training = rows.splits == split.TRAIN
     training = rows.positions[is_training]
-    fitted = [fit_column(table[name], training, settings) for name in _input_names(table, settings)]
+    fitted = map_columns(
+        lambda name: fit_column(table[name], training, settings),
+        _input_names(table, settings),
+        len(training),
+    )
     for index, each in enumerate(fitted):
         may_name = isinstance(each, Category) or ID_NAME.search(each.column)
         if (

@@ -8,7 +8,7 @@ import numpy as np
 
 from wildtab_jax.data.encoding.labels import Spelling, level_indices
 from wildtab_jax.data.encoding.quantity import Quantity, among_words
-from wildtab_jax.data.reading.column import Column, Positions
+from wildtab_jax.data.reading.column import Column, Positions, map_columns
 from wildtab_jax.data.reading.numbers import parse_cell
 
 _LINEAR_RANGE = 6.0  # standard deviations
@@ -114,11 +114,18 @@ def encode(
     encodings: Sequence[Encoding], read: Callable[[str], Column], rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """`[row, input]` in float32, and whether any of each row's cells is unlike training's."""
-    values, start = np.empty((len(rows), sum(each.width for each in encodings)), np.float32), 0
-    unfamiliar = np.zeros(len(rows), np.bool_)
-    for each in encodings:
-        values[:, start : start + each.width], flags = each.encode(read(each.column), rows)
-        start, unfamiliar = start + each.width, unfamiliar | flags
+    starts = np.cumsum([0, *(each.width for each in encodings)])
+    values, unfamiliar = (
+        np.empty((len(rows), starts[-1]), np.float32),
+        np.zeros(len(rows), np.bool_),
+    )
+
+    def fill(index: int) -> None:
+        each = encodings[index]
+        values[:, starts[index] : starts[index + 1]], flags = each.encode(read(each.column), rows)
+        unfamiliar[flags] = True
+
+    map_columns(fill, range(len(encodings)), len(rows))
     return values, unfamiliar
 
 

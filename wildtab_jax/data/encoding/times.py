@@ -18,7 +18,7 @@ from wildtab_jax.errors import UserError
 NUMBER, _ISO_FORMAT = "number", "ISO8601"
 _ISO = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"(?:t|\s+|\s+at\s+)(\d\d?:\d\d.*|\d\d?\s*[ap]m)$"
-_ZONED = r":\d\d(\.\d+)?\s*([ap]m\s*)?(z|utc|gmt|(utc|gmt)?[+-]\d\d?(:?\d\d)?)$"
+_ZONED = r":\d\d(?:\.\d+)?\s*(?:[ap]m\s*)?(?:z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)\s*$"
 # These pass for numbers, which could put them in the wrong order.
 _IN_DIGITS = r"\d{5,6}|\d{3,4}(19|20)\d\d|(19|20)\d{6}|\d\d?\.(19|20)\d\d|(19|20)\d\d\.\d\d?"
 _DATE_LIKE = (
@@ -107,7 +107,7 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
             )
         )
     if column.kind == "text" and not (time.number or time.zone):
-        zoned = column.matches(rf"{_ZONED[:-1]}\s*$")[rows]
+        zoned = column.matches(_ZONED)[rows]
         if zoned.any() and not zoned.all():
             one, other = (
                 column.cell(np.arange(len(column))[rows][each][0]) for each in (zoned, ~zoned)
@@ -157,8 +157,8 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
     numbers = np.unique(column.numbers.values[rows])
     if _may_end_in_a_year(numbers) or _may_cross_2000(numbers):
         raise UserError(
-            f"In data.time {column.name!r}, {text.iloc[0]!r} could be a number or a date, and their "
-            f"orders differ.\nSet data.date_format to {NUMBER}, or to "
+            f"In data.time {column.name!r}, {text.iloc[0]!r} could be a number or a date, and "
+            f"their orders differ.\nSet data.date_format to {NUMBER}, or to "
             f"{dates.hint(text) or 'its spelling, such as %m.%y'}."
         )
     return Time(number=reading)

@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,9 @@ from wildtab_jax.data.reading.numbers import as_plain, parse_cells
 # A workbook's column in which only some cells are real numbers, which have no decimal mark.
 MIXED = pa.struct({"text": pa.string(), "is_number": pa.bool_()})
 Positions = np.ndarray | slice
+T = TypeVar("T")
+U = TypeVar("U")
+_ROWS_FOR_THREADS, _MOST_THREADS = 50_000, 4
 
 
 class File(NamedTuple):
@@ -81,8 +85,14 @@ class Column:
         encoded = pa.chunked_array(chunks, pa.large_string()).dictionary_encode().combine_chunks()
         return Text(encoded.dictionary, encoded.indices.to_numpy())
 
-    @functools.cached_property
+    @property
     def numbers(self) -> Numbers:
+        # Python 3.11's cached_property has one lock for all columns, which would queue the threads.
+        if "numbers" not in vars(self):
+            vars(self)["numbers"] = self._parse()
+        return vars(self)["numbers"]
+
+    def _parse(self) -> Numbers:
         plain = [_plain(part) for part in self.parts]
         if all(each is not None for each in plain):
             return Numbers(np.concatenate(plain) if len(plain) > 1 else plain[0], None)  # type: ignore[arg-type]
@@ -114,6 +124,14 @@ class Column:
 
 
 Table = dict[str, Column]
+
+
+def map_columns(function: Callable[[T], U], columns: Iterable[T], rows: int) -> list[U]:
+    """On every core, if the columns are long enough to keep Arrow and NumPy busy."""
+    if rows < _ROWS_FOR_THREADS:
+        return list(map(function, columns))
+    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as pool:
+        return list(pool.map(function, columns))
 
 
 @functools.cache

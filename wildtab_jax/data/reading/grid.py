@@ -29,15 +29,15 @@ def data_rows(
     grid: pa.Table, header: Sequence[str], is_first: bool, skipped: Counter[str]
 ) -> np.ndarray:
     """Whether each row may be data. Only in the file's first piece does its position matter."""
-    keep = np.ones(len(grid), np.bool_)
+    keep, last = np.ones(len(grid), np.bool_), pc.ascii_trim(grid[-1], " \t\r\n=_`-")
+    suspects = np.flatnonzero(pc.is_in(last, pa.array(["", header[-1].strip(" =_`-")])))
 
     def skip(what: str, patterns: Sequence[str]) -> None:
-        rows = None
+        rows = suspects
         for index in reversed(range(len(patterns))):
-            cells = grid[index] if rows is None else grid[index].take(rows)
-            found = np.flatnonzero(pc.match_substring_regex(cells, patterns[index]))
-            if not len(rows := found if rows is None else rows[found]):
-                return
+            if len(rows):
+                found = pc.match_substring_regex(grid[index].take(rows), patterns[index])
+                rows = rows[np.asarray(found)]
         skipped[what] += int(keep[rows].sum())
         keep[rows] = False
 

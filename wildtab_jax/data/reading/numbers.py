@@ -1,5 +1,6 @@
 """Numbers as people write them: 1.234,5 and $1,234.50 and 12 % and (7)."""
 
+import contextlib
 import math
 import re
 from collections.abc import Collection
@@ -92,15 +93,20 @@ def as_plain(cells: pa.ChunkedArray, mark: str) -> np.ndarray | None:
     """The values of a column that a program wrote: bare numbers and blanks. None for any other."""
     if mark == "," and holds(cells, b"."):
         return None
+    # A cast is slow to fail, so a few cells are tried first.
     for each in (cells[:_HEAD], cells) if len(cells) > 100 * _HEAD else (cells,):
         text = pc.replace_substring(each, ",", ".") if mark == "," else each
-        is_blank = pc.is_in(text, pa.array(_COMMON_BLANKS))
         try:
-            values = pc.if_else(is_blank, None, text) if pc.any(is_blank).as_py() else text
-            values = values.cast(pa.float64())
+            values = [_as_floats(chunk) for chunk in text.chunks]
         except pa.ArrowInvalid:
             return None
-    return values.to_numpy()
+    return pa.chunked_array(values, pa.float64()).to_numpy()
+
+
+def _as_floats(text: pa.Array) -> pa.Array:
+    with contextlib.suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64())
+    return pc.if_else(pc.is_in(text, pa.array(_COMMON_BLANKS)), None, text).cast(pa.float64())
 
 
 def marks_shown(cells: pa.ChunkedArray) -> set[str]:

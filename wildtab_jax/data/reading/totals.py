@@ -29,7 +29,9 @@ def find_totals(table: Table, settings: Data) -> np.ndarray:
         labels[rows] = labels.max() + 1 + column.text.codes[rows]
         found[rows] |= settings.totals == "skip" or column.name == settings.time
     marked = np.flatnonzero(labels >= 0)
-    for column in roles if len(marked) else ():
+    if roles and not len(marked):
+        return found
+    for column in roles:
         found[marked] |= column.matches(r"^\W*$")[marked]
 
     # A subtotal sums the rows since the last. Every row with its label must, or it is chance.

@@ -8,7 +8,7 @@ import numpy as np
 from wildtab_jax.data.encoding.fit import varies
 from wildtab_jax.data.encoding.times import show_time
 from wildtab_jax.data.splitting import split
-from wildtab_jax.records import SPLITS
+from wildtab_jax.records import ALL_SPLITS, SPLITS
 
 _TIME_BINS, _TARGET_BINS, _MAX_SOURCES = 60, 30, 400
 # In the map, a space is a cell without rows and a dot one whose rows are all unused.
@@ -32,15 +32,15 @@ def split_map(splits: np.ndarray, sources: Any, times: np.ndarray | None) -> dic
 
     shape = (len(names), bins.max() + 1)
 
-    def tally(chosen: np.ndarray) -> np.ndarray:
-        cells = codes[chosen] * shape[1] + bins[chosen]
-        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-
+    # [split, source, bin], with the unused rows last
+    cells = (splits % (len(ALL_SPLITS) + 1) * shape[0] + codes) * shape[1] + bins
+    counts = np.bincount(cells, minlength=(len(ALL_SPLITS) + 1) * shape[0] * shape[1]).reshape(
+        -1, *shape
+    )
     # Where splits meet in a cell, it goes to the one that has most of itself there.
-    shares = np.stack([tally(splits == each) / (splits == each).sum() for each in MAP_LETTERS])
+    shares = np.stack([counts[each] / counts[each].sum() for each in MAP_LETTERS])
     letters = np.array(list(MAP_LETTERS.values()))[shares.argmax(axis=0)]
-    in_domain = tally(np.isin(splits, [split.VALID_IN, split.TEST_IN])) > 0
-    everything = tally(np.ones(len(codes), np.bool_))
+    in_domain, everything = counts[split.VALID_IN] + counts[split.TEST_IN] > 0, counts.sum(axis=0)
     letters = np.select([shares.any(axis=0), in_domain, everything > 0], [letters, "t", "."], " ")
 
     largest = np.argsort(-everything.sum(axis=1), kind="stable")[:_MAX_SOURCES]
