@@ -12,7 +12,7 @@ from wildtab_jax.data.bundled import FLIGHTS
 
 # From the bottom up. docs/development.md says what each module owns.
 LAYERS = [
-    {"errors", "records", "risks", "rng", "spaces", "layers", "console", "groups"},
+    {"errors", "records", "risks", "rng", "spaces", "layers", "console", "groups", "plain"},
     {"files"},
     {"penalties", "config", "devices"},
     {"objectives", "models", "baselines", "data", "search", "flags"},

@@ -93,7 +93,11 @@ def take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         field, equals, value = word.removeprefix(_OVERRIDE).partition("=")
         if not equals:
             has_value = words and not words[0].startswith("--") and words[0] not in _COMMANDS
-            if not has_value and field not in ("data.time_from_row_order", "recommend"):
+            if not has_value and field not in (
+                "data.time_from_row_order",
+                "data.calendar",
+                "recommend",
+            ):
                 raise UserError(f"{word} needs a value, as in {word}=VALUE.")
             value = words.pop(0) if has_value else "true"
         overrides[field] = value

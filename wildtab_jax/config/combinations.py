@@ -41,6 +41,7 @@ def check_combinations(config: Any) -> None:
         raise UserError("train.loss is for regression. Classification always uses cross-entropy.")
     if data.name:
         allowed = _FOR_ANY_DATA | ({"task"} if data.name == "weather" else _FOR_VESSELS)
+        allowed |= set() if data.calendar else {"calendar"}
         if fixed := sorted(given - allowed):
             raise UserError(f"data.{fixed[0]} cannot be set for {data.name}. Use configs/table.py.")
         if data.name != "weather" and not data.source_bins:

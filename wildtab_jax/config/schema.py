@@ -41,6 +41,7 @@ class Data:
     source_bins: int | tuple[float, ...] = _setting((), values.bins)
     time: str | None = _setting(None, optional(text))
     time_from_row_order: bool = _setting(False, values.boolean)
+    calendar: bool | None = _setting(None, optional(values.boolean))
     drop: tuple[str, ...] = _setting((), values.names)
     categorical: tuple[str, ...] = _setting((), values.names)
     numeric: tuple[str, ...] = _setting((), values.names)
@@ -153,7 +154,17 @@ def freeze(settings: Mapping[str, Any], own: Mapping[str, Any] | None = None) ->
 def parse_reading(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `Data` that say how a file is written, from overrides that hold no others."""
     allowed = [
-        f"data.{name}" for name in ("decimal", "encoding", "missing", "sheet", "totals", "unit")
+        f"data.{name}"
+        for name in (
+            "decimal",
+            "missing",
+            "unit",
+            "date_format",
+            "time_zone",
+            "totals",
+            "encoding",
+            "sheet",
+        )
     ]
     if others := [name for name in overrides if ".".join(name.split(".")[:2]) not in allowed]:
         raise UserError(

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.data.encoding.columns import Encoding, encode
 from wildtab_jax.data.encoding.fit import moments, varies
-from wildtab_jax.data.encoding.inputs import Encoding, Ignored, encode
+from wildtab_jax.data.encoding.inputs import Ignored
 from wildtab_jax.data.encoding.times import show_time
 from wildtab_jax.data.reading.column import Column
 from wildtab_jax.data.splitting.domains import assign_domains, block_starts

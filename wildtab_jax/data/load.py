@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from wildtab_jax.config import Data
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.data.encoding.inputs import Category, Encoding, Number
+from wildtab_jax.data.encoding.columns import Encoding
+from wildtab_jax.data.encoding.inputs import Category, Number
 from wildtab_jax.data.reading.files import read_table
+from wildtab_jax.data.reading.names import find_column
 from wildtab_jax.data.reading.typed import Frame
 from wildtab_jax.data.roles import read_roles
 from wildtab_jax.data.shifts.prepare import load_shifts
@@ -33,6 +35,8 @@ def load_whole(settings: Data, inputs: Sequence[Encoding], frame: Frame | None =
     )
     settings = dataclasses.replace(settings, categorical=labels, numeric=numbers)
     table, settings, _ = read_table(str(settings.path) if frame is None else frame, settings)
-    unused = table.keys() - {*settings.categorical, *settings.numeric}
+    unused = table.keys() - {
+        find_column("the model's inputs", name, table) for each in inputs for name in each.columns
+    }
     settings = dataclasses.replace(settings, drop=tuple(unused))
     return from_table(table, read_roles(table, settings), settings, fold=None)

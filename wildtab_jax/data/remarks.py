@@ -9,8 +9,9 @@ import pandas as pd
 from wildtab_jax.config import Data
 from wildtab_jax.data.dataset import Dataset, Rows
 from wildtab_jax.data.encoding.codes import MANY_VALUES, find_piles, is_among
+from wildtab_jax.data.encoding.columns import Encoding
 from wildtab_jax.data.encoding.fit import DROPPED
-from wildtab_jax.data.encoding.inputs import Category, Encoding, Ignored, Number
+from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.data.encoding.labels import group_spellings, merge_notes
 from wildtab_jax.data.encoding.quantity import among_words
 from wildtab_jax.data.reading.column import Column, Table
@@ -37,7 +38,7 @@ def column_notes(
                 key[:1] in "0123456789" for key in each.levels
             ):
                 notes.append(f"{each.column!r} is taken as labels: {listing(each.levels, 3)}.")
-        elif each.reason != DROPPED:  # the user knows
+        elif isinstance(each, Ignored) and each.reason != DROPPED:  # the user knows
             unused[each.reason].append(each.column)
     return [f"Not used as inputs ({why}): {listing(unused[why], 8)}." for why in unused] + notes
 

@@ -8,8 +8,10 @@ import pandas as pd
 
 from wildtab_jax.config import Data
 from wildtab_jax.data.dataset import Dataset, Inputs, Rows, assemble, encode_inputs
+from wildtab_jax.data.encoding.columns import Encoding
 from wildtab_jax.data.encoding.fit import DROPPED, ID_NAME, ID_OR_TEXT, ROW_NUMBER, fit_column
-from wildtab_jax.data.encoding.inputs import Category, Encoding, Ignored
+from wildtab_jax.data.encoding.fit_dates import with_dates
+from wildtab_jax.data.encoding.inputs import Category, Ignored
 from wildtab_jax.data.encoding.labels import read_labels
 from wildtab_jax.data.reading.column import Column, Table, map_columns
 from wildtab_jax.data.reading.names import column_key, label_key
@@ -54,7 +56,12 @@ def from_table(table: Table, roles: Roles, settings: Data, fold: int | None) -> 
     rows = Rows(positions, splits, targets, sources, times)
 
     def make_inputs(positions: np.ndarray) -> Inputs:
-        return encode_inputs(_fit_inputs(table, rows, settings), table.__getitem__, positions)
+        columns = _fit_inputs(table, rows, settings)
+        if settings.calendar is not False:
+            training, known = rows.positions[splits == split.TRAIN], targets[splits == split.TRAIN]
+            known = known == np.bincount(known).argmax() if classes else known
+            columns = with_dates(columns, table, roles.time, training, known, settings)
+        return encode_inputs(columns, table.__getitem__, positions)
 
     dataset = assemble(rows, make_inputs, classes)
     notes += [*split_notes, *target_notes, *dataset.notes]
@@ -147,7 +154,7 @@ def _keys(
 def _fit_inputs(table: Table, rows: Rows, settings: Data) -> list[Encoding | Ignored]:
     is_training = rows.splits == split.TRAIN
     training = rows.positions[is_training]
-    fitted = map_columns(
+    fitted: list[Encoding | Ignored] = map_columns(
         lambda name: fit_column(table[name], training, settings),
         _input_names(table, settings),
         len(training),

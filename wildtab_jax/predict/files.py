@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from wildtab_jax.config import Data
 from wildtab_jax.data.reading.files import describe_skipped, find_files, naming, open_file
+from wildtab_jax.data.reading.names import column_key
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic
 from wildtab_jax.predict.predictor import Predictor
@@ -30,7 +31,7 @@ def predict_files(
     files = find_files(source, "--input")
     settings = Data(**{"encoding": predictor.reading["encoding"], **reading})
     check_output(output, files, overwrite)
-    rows, flagged, notes = 0, 0, []
+    rows, flagged, notes, absent = 0, 0, [], set[str]()
 
     def pieces(path: Path) -> Iterator[tuple[pa.Table, dict[str, np.ndarray]]]:
         skipped: Counter[str] = Counter()
@@ -45,6 +46,8 @@ def predict_files(
             for table, added in pieces(path):
                 for name, values in added.items():
                     table = table.append_column(name, pa.array(values))
+                present = set(map(column_key, table.column_names))
+                absent.update(name for name in predictor.inputs if column_key(name) not in present)
                 rows, flagged = rows + len(table), flagged + int([*added.values()][-1].sum())
                 if writing:
                     writing.result()
@@ -52,4 +55,8 @@ def predict_files(
         if writing is None:
             raise UserError(f"{source} has a header, but no rows.")
         writing.result()
+    notes += [
+        f"The input has no {name!r}. Its calendar hardly mattered in training, and is left out."
+        for name in absent
+    ]
     return Written(rows, flagged, notes)

@@ -11,7 +11,7 @@ import flax
 import numpy as np
 
 from wildtab_jax import __version__, config
-from wildtab_jax.data.encoding.inputs import from_json, to_json
+from wildtab_jax.data.encoding.columns import from_json, to_json
 from wildtab_jax.errors import UserError
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius

@@ -13,13 +13,13 @@ import pandas as pd
 import pyarrow as pa
 
 from wildtab_jax import config, devices
-from wildtab_jax.data.encoding.inputs import Encoding, encode, from_json
+from wildtab_jax.data.encoding.columns import Encoding, encode, from_json
 from wildtab_jax.data.reading.column import File
 from wildtab_jax.data.reading.typed import Frame, open_frame
 from wildtab_jax.errors import UserError, listing
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.predict.members import Forward, Member, blocks, forward
-from wildtab_jax.predict.rows import read_pieces, with_settings
+from wildtab_jax.predict.rows import column_names, read_pieces, with_settings
 from wildtab_jax.records import METRICS, MODEL_NAMES, Record
 from wildtab_jax.store.study import Study
 
@@ -69,8 +69,8 @@ class Predictor:
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that it needs."""
-        return [each.column for each in self.encodings]
+        """The columns that it reads."""
+        return column_names(self.encodings)
 
     def predict(self, data: F, settings: Mapping[str, Any] | None = None) -> F:
         """The rows of `data`, with the columns that `wildtab predict` adds.
@@ -103,7 +103,7 @@ class Predictor:
         """Each piece of a file as it was written, and the columns to add to it."""
         encodings = with_settings(self.encodings, settings)
         for cells, columns in read_pieces(file, encodings, settings, skipped):
-            added = self._added(*encode(encodings, columns.__getitem__, np.arange(len(cells))))
+            added = self._added(*encode(encodings, columns.get, np.arange(len(cells))))
             if taken := [name for name in added if name in cells.column_names]:
                 raise UserError(f"it already has {listing(taken)}, which predict adds. Rename it.")
             yield cells, added

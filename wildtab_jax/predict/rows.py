@@ -14,8 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildtab_jax.config import Data
-from wildtab_jax.data.encoding.inputs import Category, Encoding, Number
+from wildtab_jax.data.encoding.calendar import Calendar, Gap
+from wildtab_jax.data.encoding.columns import Encoding
+from wildtab_jax.data.encoding.inputs import Category, Number
 from wildtab_jax.data.encoding.quantity import split_missing
+from wildtab_jax.data.encoding.times import Time, as_format
 from wildtab_jax.data.reading import limits
 from wildtab_jax.data.reading.column import MIXED, Column, File, Part, Table, typed_text
 from wildtab_jax.data.reading.files import without_empty
@@ -26,9 +29,22 @@ from wildtab_jax.data.reading.typed import simplified
 from wildtab_jax.errors import UserError, listing
 
 
+def column_names(encodings: Sequence[Encoding], only_needed: bool = False) -> list[str]:
+    """The columns that the encodings read. A time whose calendar hardly matters is not needed."""
+    needed = (each for each in encodings if not only_needed or getattr(each, "matters", True))
+    return list(dict.fromkeys(name for each in needed for name in each.columns))
+
+
 def with_settings(encodings: Sequence[Encoding], settings: Data) -> list[Encoding]:
     """The encodings, with the units and missing codes that the user gives for the new rows."""
-    settings, edited = spelt_as_in({each.column for each in encodings}, settings), []
+    settings, edited = spelt_as_in(column_names(encodings), settings), []
+
+    def amended(reading: Time) -> Time:
+        formats = [as_format(settings.date_format)] if settings.date_format else reading.formats
+        return dataclasses.replace(
+            reading, formats=formats, zone=settings.time_zone or reading.zone
+        )
+
     for each in encodings:
         typed, unit = (settings.for_column(field, each.column) for field in ("missing", "unit"))
         if isinstance(each, Category) and typed:
@@ -45,6 +61,12 @@ def with_settings(encodings: Sequence[Encoding], settings: Data) -> list[Encodin
                 words=(*stored.words, *words),
             )
             each = dataclasses.replace(each, reading=reading)
+        elif isinstance(each, Calendar):
+            # Training's times were those of this zone, if they named none.
+            zone = each.zone or (None if each.reading.is_zoned else settings.time_zone)
+            each = dataclasses.replace(each, zone=zone, reading=amended(each.reading))
+        elif isinstance(each, Gap):
+            each = dataclasses.replace(each, readings=list(map(amended, each.readings)))
         edited.append(each)
     return edited
 
@@ -53,14 +75,19 @@ def read_pieces(
     file: File, encodings: Sequence[Encoding], settings: Data, skipped: Counter[str]
 ) -> Iterator[tuple[pa.Table, Table]]:
     """Each piece as the file has it, and its input columns under the names that training saw."""
-    names = [each.column for each in encodings]
+    names, needed = column_names(encodings), column_names(encodings, only_needed=True)
     settings = spelt_as_in(set(names), settings)
     numbers = [each for each in encodings if isinstance(each, Number)]
     expected = {each.column: _expected_marks(each, file, settings) for each in numbers}
-    settled = functools.cache(lambda: _settle_marks(file, names, expected, settings))
+    settled = functools.cache(lambda: _settle_marks(file, needed, expected, settings))
     sums, rows = np.zeros((2, len(numbers))), 0
     for cells, is_last in _bounded(file, names, skipped):
-        table = _columns(_inputs(cells, names), file, expected, settled)
+        present = set(map(column_key, cells.column_names))
+        wanted = [
+            *needed,
+            *(name for name in set(names) - set(needed) if column_key(name) in present),
+        ]
+        table = _columns(_inputs(cells, wanted), file, expected, settled)
         if file.is_sheet and settings.totals != "keep":
             values = [table[each.column].numbers.values for each in numbers]
             sums += [

@@ -7,7 +7,9 @@ from rich.console import Console
 
 from wildtab_jax.console import plain_table
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.data.encoding.inputs import Category, Encoding, Ignored
+from wildtab_jax.data.encoding.calendar import Calendar, Gap
+from wildtab_jax.data.encoding.columns import Encoding
+from wildtab_jax.data.encoding.inputs import Category, Ignored
 from wildtab_jax.errors import listing
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan
@@ -65,6 +67,10 @@ def _print_columns(console: Console, dataset: Dataset) -> None:
 def _describe(encoding: Encoding) -> str:
     if isinstance(encoding, Category):
         return f"category: {listing(encoding.levels, 4)}"
+    if isinstance(encoding, Calendar):
+        return f"calendar: {', '.join(encoding.cycles)}"
+    if isinstance(encoding, Gap):
+        return f"days from {encoding.origin!r}"
     missing = ", some missing" if encoding.flags_missing else ""
     unit = f" in {encoding.reading.unit!r}" if encoding.reading.unit else ""
     comma = ", with decimal commas" if encoding.reading.decimal == "," else ""

@@ -47,6 +47,7 @@ def _study_2(study: Json) -> Json:
             code for code in _TARGET_CODES if abs(code - mean) > far
         ]
     kept = {
+        "data.calendar": False,
         "data.duplicates": "apart",
         "data.spellings": "merge",
         "data.numeric": [each["column"] for each in numbers],

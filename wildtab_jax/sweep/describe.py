@@ -11,7 +11,7 @@ import pandas as pd
 from wildtab_jax import __version__, devices, search
 from wildtab_jax.config import IN_MEMORY
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.data.encoding.inputs import to_json
+from wildtab_jax.data.encoding.columns import to_json
 from wildtab_jax.files import atomic, user_path
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan

@@ -1,7 +1,7 @@
 """The ways to write a day, and which of them a column uses. Day and month are never guessed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -65,6 +65,13 @@ def find_formats(days: pd.Series, column: str) -> list[str]:
         if (fits := plain.str.fullmatch(shape)).any():
             found.append(_only_format(plain[fits], formats, days[fits], column))
     return found
+
+
+def other_formats(shapes: Collection[str | None]) -> list[str]:
+    """The formats of whole dates, in all shapes but these."""
+    return [
+        each for shape in _SHAPES if shape not in shapes for each in _SHAPES[shape] if "%d" in each
+    ]
 
 
 def hint(days: pd.Series) -> str:

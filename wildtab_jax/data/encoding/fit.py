@@ -8,7 +8,7 @@ import numpy as np
 
 from wildtab_jax.config import Data
 from wildtab_jax.data.encoding.codes import FAR, MANY_VALUES
-from wildtab_jax.data.encoding.inputs import Category, Encoding, Ignored, Number
+from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.data.encoding.labels import MIN_LEVEL_ROWS, fit_spelling, group_spellings
 from wildtab_jax.data.encoding.quantity import Quantity, fit_quantity, split_missing
 from wildtab_jax.data.encoding.times import looks_like_dates
@@ -17,7 +17,7 @@ from wildtab_jax.data.reading.names import label_key
 from wildtab_jax.data.reading.numbers import NO_NUMBER
 from wildtab_jax.errors import UserError, listing
 
-DROPPED, ROW_NUMBER = "in data.drop", "an id or row number"
+DROPPED, ROW_NUMBER, DATES = "in data.drop", "an id or row number", "dates"
 ID_OR_TEXT = "an id or free text, with too few repeated values"
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|index|key|code|no|nr)\W*$|^(unnamed|column \d))|[a-z](Id|ID)$"
@@ -27,14 +27,14 @@ _CODE = re.compile(r"\s*\d+[A-Z]+\s*")  # such as 9E or 4WD
 _NOISE = 1e-12  # of a value's size, as between 0.3 and 0.1 + 0.2
 
 
-def fit_column(column: Column, rows: np.ndarray, settings: Data) -> Encoding | Ignored:
+def fit_column(column: Column, rows: np.ndarray, settings: Data) -> Number | Category | Ignored:
     name = column.name
     if name in settings.drop:
         return Ignored(name, DROPPED)
     if column.kind == "other":
         return Ignored(name, "neither numbers, dates nor text")
     if name not in (*settings.categorical, *settings.numeric) and looks_like_dates(column, rows):
-        return Ignored(name, "dates")
+        return Ignored(name, DATES)
     if name in settings.categorical or not (
         name in settings.numeric or _holds_numbers(column, rows, settings)
     ):

@@ -1,14 +1,13 @@
-"""From a table's columns to a model's inputs, by encodings that have been fitted and stored."""
+"""A column of numbers or labels as a model's inputs, by an encoding that has been fitted."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from wildtab_jax.data.encoding.labels import Spelling, level_indices
 from wildtab_jax.data.encoding.quantity import Quantity, among_words
-from wildtab_jax.data.reading.column import Column, Positions, map_columns
+from wildtab_jax.data.reading.column import Column, Positions
 from wildtab_jax.data.reading.numbers import parse_cell
 
 _LINEAR_RANGE = 6.0  # standard deviations
@@ -30,6 +29,14 @@ class Number:
     flags_missing: bool
     extremes: Sequence[float]
     reading: Quantity
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.column, f"{self.column}: missing"][: self.width]
 
     @property
     def width(self) -> int:
@@ -72,6 +79,14 @@ class Category:
     by_value: bool = False
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.column}={level}" for level in self.levels]
+
+    @property
     def width(self) -> int:
         return len(self.levels)
 
@@ -105,37 +120,3 @@ class Category:
 class Ignored:
     column: str
     reason: str
-
-
-Encoding = Number | Category
-
-
-def encode(
-    encodings: Sequence[Encoding], read: Callable[[str], Column], rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """`[row, input]` in float32, and whether any of each row's cells is unlike training's."""
-    starts = np.cumsum([0, *(each.width for each in encodings)])
-    values, unfamiliar = (
-        np.empty((len(rows), starts[-1]), np.float32),
-        np.zeros(len(rows), np.bool_),
-    )
-
-    def fill(index: int) -> None:
-        each = encodings[index]
-        values[:, starts[index] : starts[index + 1]], flags = each.encode(read(each.column), rows)
-        unfamiliar[flags] = True
-
-    map_columns(fill, range(len(encodings)), len(rows))
-    return values, unfamiliar
-
-
-def to_json(fitted: Encoding | Ignored) -> dict[str, Any]:
-    return {"kind": type(fitted).__name__.lower(), **dataclasses.asdict(fitted)}
-
-
-def from_json(stored: Mapping[str, Any]) -> Encoding | Ignored:
-    fields = {name: value for name, value in stored.items() if name != "kind"}
-    if stored["kind"] == "ignored":
-        return Ignored(**fields)
-    kind, reading = {"number": (Number, Quantity), "category": (Category, Spelling)}[stored["kind"]]
-    return kind(**fields | {"reading": reading(**fields["reading"])})

@@ -13,6 +13,7 @@ from wildtab_jax.config import Data
 from wildtab_jax.data.encoding import dates
 from wildtab_jax.data.encoding.quantity import Quantity, fit_quantity
 from wildtab_jax.data.reading.column import Column, Part, Positions
+from wildtab_jax.data.reading.numbers import NO_NUMBER
 from wildtab_jax.errors import UserError
 
 NUMBER, _ISO_FORMAT = "number", "ISO8601"
@@ -36,11 +37,15 @@ class Time:
         formats: Those of the dates, beside ISO 8601 and a spreadsheet's serial numbers.
         zone: That of the dates that name none, if the user gave it.
         number: How the cells are read, if they are numbers and not dates.
+        is_zoned: Whether the dates in training named their zone.
+        is_strict: Whether new rows are refused for text that is no date, or it counts as missing.
     """
 
     formats: Sequence[str] = ()
     zone: str | None = None
     number: Quantity | None = None
+    is_zoned: bool = False
+    is_strict: bool = True
 
     def read(self, column: Column, rows: Positions) -> np.ndarray:
         """Datetime64 or float64, with NaT or NaN for a cell that it cannot read."""
@@ -49,7 +54,9 @@ class Time:
         if column.kind == "date" and not self.zone:
             parts = [part.cells.to_numpy().astype("datetime64[us]") for part in column.parts]
             return np.concatenate(parts)[rows]
-        text = _tidied(column.text.spellings)
+        return self._read_text(_tidied(column.text.spellings))[column.text.codes[rows]]
+
+    def _read_text(self, text: pd.Series) -> np.ndarray:
         times = np.full(len(text), np.datetime64("NaT", "us"))
         usual = [each for each in self.formats if each in dates.SHAPE_OF]
         for each in (*(each for each in self.formats if each not in usual), _ISO_FORMAT):
@@ -62,7 +69,47 @@ class Time:
             index = pd.DatetimeIndex(times[local])
             earlier = np.ones(len(index), np.bool_)  # of an hour that the clocks repeat
             times[local] = index.tz_localize(self.zone, earlier, "shift_forward").tz_convert(None)
-        return times[column.text.codes[rows]]
+        return times
+
+    def read_new(self, column: Column, rows: Positions) -> np.ndarray:
+        """Dates in any rows. One in another spelling than training's must have just one reading."""
+        times = self.read(column, rows)
+        if np.isnat(times).any() and column.kind != "date":
+            cells, is_failed = (
+                _tidied(column.text.spellings),
+                np.zeros(len(column.text.spellings), np.bool_),
+            )
+            is_failed[column.text.codes[rows][np.isnat(times)]] = True
+            others, known = (
+                np.full(len(cells), np.datetime64("NaT", "us")),
+                set(map(dates.SHAPE_OF.get, self.formats)),
+            )
+            is_unclear = np.zeros(len(cells), np.bool_)
+            for each in dates.other_formats(known):
+                found = dataclasses.replace(self, formats=[each])._read_text(
+                    cells.where(is_failed, "")
+                )
+                is_unclear |= ~np.isnat(found) & ~np.isnat(others) & (found != others)
+                others = np.where(np.isnat(others), found, others)
+            is_unclear |= (
+                np.isnat(others) & is_failed & self.is_strict & ~cells.str.lower().isin(NO_NUMBER)
+            )
+            if is_unclear.any():
+                raise UserError(
+                    f"In column {column.name!r}, {cells[is_unclear].iloc[0]!r} is not a date as training's were "
+                    "written, and has no one other reading. Set data.date_format, or write it as 2021-03-31."
+                )
+            times = np.where(np.isnat(times), others[column.text.codes[rows]], times)
+        if (
+            not self.zone
+            and (odd := (_are_zoned(column, rows) != self.is_zoned) & ~np.isnat(times)).any()
+        ):
+            raise UserError(
+                f"In column {column.name!r}, {column.cell(np.arange(len(column))[rows][odd][0])!r} names "
+                f"{'no' if self.is_zoned else 'a'} time zone, unlike the times in training. Set "
+                "data.time_zone for the times that name none, as in UTC or Europe/Paris."
+            )
+        return times
 
     def read_cut(self, field: str, typed: str, times: np.ndarray) -> np.generic:
         """`data.valid_from` or `data.test_from`, in the terms of `times`."""
@@ -106,8 +153,9 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
                 else ".\nCorrect it, or set data.date_format to its spelling in strptime's codes."
             )
         )
-    if column.kind == "text" and not (time.number or time.zone):
-        zoned = column.matches(_ZONED)[rows]
+    if not (time.number or time.zone):
+        zoned = _are_zoned(column, rows)
+        time = dataclasses.replace(time, is_zoned=bool(zoned.any()))
         if zoned.any() and not zoned.all():
             one, other = (
                 column.cell(np.arange(len(column))[rows][each][0]) for each in (zoned, ~zoned)
@@ -117,6 +165,12 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
                 "not. Set data.time_zone for those that do not, as in UTC or Europe/Paris."
             )
     return time, times
+
+
+def as_format(typed: str) -> str:
+    """`data.date_format` as one of the usual formats if it is one, since those allow a clock."""
+    usual = re.sub(dates.SEPARATORS, " ", typed)
+    return usual if usual in dates.SHAPE_OF else typed
 
 
 def looks_like_dates(column: Column, rows: Positions) -> bool:
@@ -137,8 +191,7 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
     if column.kind == "date":
         return Time((), zone)
     if given and given != NUMBER:
-        usual = re.sub(dates.SEPARATORS, " ", given)
-        return Time((usual if usual in dates.SHAPE_OF else given,), zone)
+        return Time((as_format(given),), zone)
     are_numbers = not np.isnan(column.numbers.values[rows]).any()
     reading = dataclasses.replace(fit_quantity(column, rows, settings), codes=())
     if given:
@@ -190,6 +243,15 @@ def _may_cross_2000(numbers: np.ndarray) -> bool:
     """As 9912 and 0001 may."""
     leads = (np.unique(numbers // scale) for scale in (1, 100, 10_000))
     return any(each[0] == 0 and each[-1] == 99 and np.diff(each).max() > 20 for each in leads)
+
+
+def _are_zoned(column: Column, rows: Positions) -> np.ndarray:
+    if column.kind != "date":
+        return column.matches(_ZONED)[rows]
+    zoned, sizes = zip(
+        *((bool(each.cells.type.tz), len(each.cells)) for each in column.parts), strict=True
+    )
+    return np.repeat(zoned, sizes)[rows]
 
 
 def _tidied(cells: pa.Array) -> pd.Series:

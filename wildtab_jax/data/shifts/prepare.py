@@ -11,8 +11,9 @@ import pyarrow as pa
 from wildtab_jax.config import Data
 from wildtab_jax.data.dataset import Dataset, Inputs, assemble, encode_inputs
 from wildtab_jax.data.encoding.codes import usual_codes
+from wildtab_jax.data.encoding.columns import Encoding, from_json, to_json
 from wildtab_jax.data.encoding.fit import DROPPED, fit_number
-from wildtab_jax.data.encoding.inputs import Encoding, Ignored, Number, from_json, to_json
+from wildtab_jax.data.encoding.inputs import Ignored, Number
 from wildtab_jax.data.encoding.quantity import Quantity
 from wildtab_jax.data.reading.column import Column, Part
 from wildtab_jax.data.reading.names import find_column

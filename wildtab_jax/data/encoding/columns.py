@@ -1,0 +1,50 @@
+"""A table's fitted encodings together: applying them, and storing them."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wildtab_jax.data.encoding.calendar import Calendar, Gap
+from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
+from wildtab_jax.data.reading.column import map_columns
+from wildtab_jax.plain import from_plain
+
+Encoding = Number | Category | Calendar | Gap
+_KINDS = {each.__name__.lower(): each for each in (Number, Category, Calendar, Gap, Ignored)}
+
+
+def encode(
+    encodings: Sequence[Encoding], read: Callable[[str], Any], rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`[row, input]` in float32, and whether any of each row's cells is unlike training's.
+
+    Args:
+        read: Gives the `Column` of a name.
+    """
+    starts = np.cumsum([0, *(each.width for each in encodings)])
+    values = np.empty((len(rows), starts[-1]), np.float32)
+    unfamiliar = np.zeros(len(rows), np.bool_)
+
+    def fill(index: int) -> None:
+        each: Any = encodings[index]
+        own, flags = each.encode(*map(read, each.columns), rows)
+        values[:, starts[index] : starts[index + 1]], unfamiliar[flags] = own, True
+
+    map_columns(fill, range(len(encodings)), len(rows))
+    return values, unfamiliar
+
+
+def used(columns: Sequence[Encoding | Ignored]) -> list[Encoding]:
+    return [each for each in columns if not isinstance(each, Ignored)]
+
+
+def to_json(fitted: Encoding | Ignored) -> dict[str, Any]:
+    return {"kind": type(fitted).__name__.lower(), **dataclasses.asdict(fitted)}
+
+
+def from_json(stored: Mapping[str, Any]) -> Any:
+    return from_plain(
+        _KINDS[stored["kind"]], {name: stored[name] for name in stored if name != "kind"}
+    )
