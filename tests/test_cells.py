@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from wildtab_jax.data.encoding.labels import read_labels
 from wildtab_jax.data.encoding.quantity import fit_quantity
 from wildtab_jax.data.encoding.times import fit_time
 from wildtab_jax.data.reading.files import read_table
+from wildtab_jax.data.reading.numbers import parse_cell, parse_cells
 from wildtab_jax.errors import UserError
 
 EVERY = slice(None)
@@ -56,6 +58,11 @@ def test_any_way_of_writing_numbers_reads_back(values, marks, template, repeats)
         (["(7)", "7-", "\N{MINUS SIGN}7", "\uff17", "'7"], {}, [-7, -7, -7, 7, 7]),
         (["-$5", "$-5", "($5)", "USD 5", "5"], {}, [-5, -5, -5, 5, 5]),
         (["1 month", "2 Months"], {}, [1, 2]),
+        (["1 yr", "2 yrs"], {}, [1, 2]),
+        (["1 class", "2 class"], {}, [1, 2]),
+        (["$1.5M", "$2M"], {}, [1.5, 2]),
+        (["$5 USD", "$6", "\N{EN DASH}7"], {}, [5, 6, -7]),
+        (["kr 5", "6 kr"], {}, [5, 6]),
     ],
 )
 def test_numbers_worked_by_hand(cells, fields, expected):
@@ -67,6 +74,11 @@ def test_numbers_worked_by_hand(cells, fields, expected):
     [
         (["12%", "0.5"], "", "unit"),
         (["900", "1.2k"], "", "unit"),
+        (["900000", "1.2 million"], "", "unit"),
+        (["900000", "$1.2M"], "", "unit"),
+        (["0.5", "12 pct"], "", "unit"),
+        (["USD 5", "CAD 5"], "", "missing"),
+        (["$5", "\N{THAI CURRENCY SYMBOL BAHT}5"], "", "missing"),
         (["1 mW", "2 MW"], "", "categorical"),
         (["1,000", "1,23", "2.5"], "", "decimal"),
         (["4.921", "5.003"], "1,2", "decimal"),
@@ -75,6 +87,14 @@ def test_numbers_worked_by_hand(cells, fields, expected):
 def test_numbers_with_two_readings_are_refused(cells, beside, setting):
     with pytest.raises(UserError, match=rf"'x'.*data\.{setting}"):
         numbers(cells, beside)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*"0159.,-+ ($)%'e", "234", "kg", "USD"]), max_size=7).map("".join))
+def test_a_cell_is_the_same_in_a_long_column_as_alone(cell):
+    np.testing.assert_equal(
+        [field[0] for field in parse_cells(pa.array([cell] * 100))], list(parse_cell(cell))
+    )
 
 
 def test_labels_worked_by_hand():

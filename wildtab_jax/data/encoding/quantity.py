@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from wildtab_jax.config import Data
 from wildtab_jax.data.encoding.codes import find_codes, is_among
@@ -16,7 +17,9 @@ from wildtab_jax.errors import UserError
 
 ANY_CURRENCY, FRACTION = "\N{CURRENCY SIGN}", "fraction"
 # Beside 45% or 1.2k, a bare number may be on either of two scales.
-_SCALES = ("%", "‰", "k", "m", "M", "mn", "b", "bn")
+_SCALE = re.compile(
+    r"[%‰]|pct|per ?cent|\W?(k|m|mn|mio|b|bn|mrd|tsd|thousand|[mb]illion|lakh|crore)", re.I
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Quantity:
             return 1
         if self.bare == FRACTION and {unit, ours} <= {"%", ""}:
             return 100 if unit else 1
-        bare = self.bare or (None if ours in _SCALES else ours)
+        bare = self.bare or (None if _SCALE.fullmatch(ours) else ours)
         if (unit or bare) == (ours or bare):
             return 100 if ours == "%" else 1
         return np.nan
@@ -97,7 +100,7 @@ def fit_quantity(column: Column, rows: Positions, settings: Data) -> Quantity:
     tally: Counter[str] = Counter()
     if units is not None:
         for spelling, index, count in zip(*column.counts(rows), strict=True):
-            if units[index] and label_key(spelling) not in words:
+            if units[index] and not (words and label_key(spelling) in words):
                 tally[units[index]] += count
     _, separator, decimal = column.parts[0]
     return Quantity(
@@ -119,10 +122,12 @@ def split_missing(typed: Sequence[str]) -> tuple[list[float], tuple[str, ...]]:
 
 def among_words(column: Column, words: Sequence[str]) -> np.ndarray:
     """Whether each row's cell is one of these words, in any spelling. A bare number is none."""
-    keys, units = set(map(label_key, words)), column.numbers.units
-    if units is None:
+    if (units := column.numbers.units) is None or not words:
         return np.zeros(len(column), np.bool_)
-    found, texts = np.zeros(len(units), np.bool_), np.flatnonzero(units != "")
+    keys = set(map(label_key, words))
+    has_digits = any(map(str.isdigit, "".join(keys)))  # as 999 kg has
+    texts = np.flatnonzero(units != "" if has_digits else pd.isna(units))
+    found = np.zeros(len(units), np.bool_)
     found[texts] = [
         label_key(each) in keys for each in column.text.spellings.take(texts).to_pylist()
     ]

@@ -122,8 +122,8 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
 def looks_like_dates(column: Column, rows: Positions) -> bool:
     if column.kind != "text" or column.numbers.units is None:
         return column.kind == "date"
-    is_date, is_filled = column.matches(_DATE_LIKE)[rows], column.matches(r"\d|\pL{4}")[rows]
-    return bool(is_date.sum() > 0.9 * is_filled.sum())
+    count = column.matches(_DATE_LIKE)[rows].sum()
+    return bool(count and count > 0.9 * column.matches(r"\d|\pL{4}")[rows].sum())
 
 
 def show_time(time: np.generic) -> str:

@@ -1,6 +1,7 @@
 """Numbers as people write them: 1.234,5 and $1,234.50 and 12 % and (7)."""
 
 import contextlib
+import functools
 import math
 import re
 from collections.abc import Collection
@@ -14,15 +15,22 @@ from wildtab_jax.data.reading.names import tidy
 from wildtab_jax.errors import UserError
 
 # What programs and people write where they have no number.
-_COMMON_BLANKS = ["", "NA", "N/A", "#N/A", "NULL", "null", "None", "?", "-"]
+_COMMON_BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?", "-"]
 NO_NUMBER = {word.lower() for word in _COMMON_BLANKS} | {
     *("--", ".", "n.a.", "n.d.", "nan", "nil", "missing", "unknown", "inf", "-inf", "\\n"),
     *("#na", "#div/0!", "#value!", "#num!", "#ref!", "\N{EN DASH}", "\N{EM DASH}"),
 }
-CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺]|Rs\.?|USD|EUR|GBP|CHF|JPY)"
+_CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|AUD|BRL|CAD|CNY|DKK|HKD|INR|MXN|NOK|NZD|PLN|SEK|SGD|ZAR"
+CURRENCY = rf"(?:[A-Z]{{0,2}}\$|[£¥฿₠-₿]|Rs\.?|kr\.?|{_CURRENCY_CODES})"
 _SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥"}
-_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: "-", 0x2019: "'"}
-_PLAIN = r"^[+-]?(0\.\d+|\d+(\.(\d\d?|\d{4,}))?)([eE][+-]?\d+)?$"
+_MINUS = "\N{MINUS SIGN}\N{EN DASH}"
+_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_TO_ASCII |= str.maketrans(_MINUS + "\N{RIGHT SINGLE QUOTATION MARK}", "--'")  # type: ignore[arg-type]
+# Digits that have only one reading, between text that has none.
+_SIMPLE = (
+    r"^(?P<before>[^\d.,]*)(?P<digits>0[.,]\d+|\d+(?:[.,](?:\d\d?|\d{4,}))?"
+    r"|[1-9]\d{0,2}(?:,\d{3})+\.\d+)(?P<after>(?:[^\d.,]\D*)?)$"
+)
 _HEAD = 50  # cells that are looked at before all are
 
 
@@ -34,7 +42,7 @@ def _pattern(mark: str) -> str:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
     digits = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
     unit = r"/?[^\d\s.,:;+\-()<>*#@_&/](?:[^\d()]{0,10}[^\d\s()]|[^\d()]{0,5}\d[^\d()]{0,4})?"
-    sign = f"[{space}'(+\N{MINUS SIGN}-]*"
+    sign = f"[{space}'(+{_MINUS}-]*"
     return rf"^{sign}({CURRENCY})?{sign}({digits})-?[{space}]*({unit})?[{space})]*$"
 
 
@@ -61,7 +69,8 @@ def parse_cell(written: str) -> Cell:
     for mark, pattern in _PATTERNS.items():
         if match := pattern.match(text):
             readings[mark] = float(re.sub(rf"[^\deE+\-{mark}]", "", match[2]).replace(mark, "."))
-            unit = unit_key(match[1] or "") + unit_key(match[3] or "")
+            before, after = unit_key(match[1] or ""), unit_key(match[3] or "")
+            unit = unit_key(before + after if before != after else before)
     if not readings:
         return Cell()
     mark = min(readings, key=readings.__getitem__)
@@ -70,21 +79,28 @@ def parse_cell(written: str) -> Cell:
 
 
 def parse_cells(cells: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each field of `Cell`, as an array. Arrow takes the plain cells, which are usually most."""
-    is_plain = pc.match_substring_regex(cells, _PLAIN) if len(cells) > 10 * _HEAD else None
-    rest = np.arange(len(cells)) if is_plain is None else np.flatnonzero(~np.asarray(is_plain))
-    values, (units, two_way) = np.empty(len(cells)), np.full((2, len(cells)), "", object)
-    if is_plain is not None:
-        values[np.asarray(is_plain)] = cells.filter(is_plain).cast(pa.float64())
-    if len(rest):
-        parsed = map(parse_cell, cells.take(rest).to_pylist())
-        values[rest], units[rest], two_way[rest] = zip(*parsed, strict=True)
-    return values, units, two_way
+    """Each field of `Cell`, as an array.
+
+    Most cells differ only in their digits, which Arrow converts. What stands around those is
+    parsed once, with a 1 in their place.
+    """
+    digits = np.ones(len(cells))
+    if len(cells) > _HEAD:
+        before, found, after = pc.extract_regex(cells, _SIMPLE).flatten()
+        commas = (pc.replace_substring(found, ",", each) for each in ("", "."))
+        digits = pc.if_else(pc.match_substring(found, "."), *commas).cast(pa.float64()).fill_null(1)
+        one = pa.scalar("1", cells.type)
+        cells = pc.coalesce(pc.binary_join_element_wise(before, after, one), cells)
+    distinct = cells.dictionary_encode()
+    parsed = np.array(list(map(parse_cell, distinct.dictionary.to_pylist())), object).reshape(-1, 3)
+    values, units, two_way = parsed[distinct.indices].T
+    return values.astype(np.float64) * digits, units, two_way
 
 
+@functools.lru_cache(2**10)
 def unit_key(unit: str) -> str:
-    """Equal for KG and kg, and for month and months, but not for mW and MW."""
-    unit = re.sub(r"(?<=[^\W\d]{3})[sS]$", "", unit.strip().removesuffix("."))
+    """Equal for KG and kg, and for yr and yrs, but not for mW and MW. A key is its own key."""
+    unit = re.sub(r"(?<=[^\W\d]{2})[sS]+$", "", unit.strip().rstrip("."))
     key = unit if unit[:1] in "mM" and len(unit) < 4 else unit.casefold()
     return _SAME_UNIT.get(key, key)
 
