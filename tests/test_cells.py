@@ -189,7 +189,43 @@ def test_dates_in_any_spelling_come_in_their_true_order_or_are_refused(
         assert (read[1:] > read[:-1]).all()
 
 
-@pytest.mark.parametrize("spelling", ["%d/%m/%y", "%b-%y", "%y-%b", "%m.%y", "%m/%y", "%m%y"])
+MONTHLY = pd.date_range("2015-01-01", periods=100, freq="MS", unit="us")
+DAILY = pd.date_range("2018-11-05", periods=500, unit="us")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{each.year}{each.month}" for each in MONTHLY],
+        [f"{year}{week}" for year in (2010, 2011, 2012) for week in range(1, 53)],
+        MONTHLY.strftime("%d-%b-%y"),
+        DAILY.strftime("%d-%b-%y"),
+        DAILY.strftime("%y-%b-%d"),
+        DAILY.strftime("%Y%m%d%H%M"),
+    ],
+)
+def test_these_spellings_need_no_setting(cells):
+    read = times(cells)
+    assert (read[1:] > read[:-1]).all()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{each.year}{each.month}{each.day}" for each in DAILY],
+        [f"{each:%y}.{each.month}" for each in MONTHLY],
+        MONTHLY.strftime("%y-%b-%d"),
+        *map(DAILY.strftime, ["%j%Y", "%j.%Y", "%d%m%Y%H%M", "%m%d%Y%H%M%S"]),
+    ],
+)
+def test_rarer_spellings_are_not_put_in_the_wrong_order(cells):
+    with pytest.raises(UserError, match=r"data\.date_format"):
+        times(cells)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%d/%m/%y", "%y-%b-%d", "%b-%y", "%y-%b", "%m.%y", "%m/%y", "%m%y"]
+)
 def test_the_setting_that_a_refusal_offers_works(spelling):
     true = pd.date_range("2015-01-01", periods=120, freq="MS", unit="us")
     with pytest.raises(UserError, match=f"data.date_format to .*{spelling}"):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from wildtab_jax.errors import UserError
 
-YEAR_WEEK = "%Y%W"
+YEAR_WEEK, _YEAR_MONTH_DAY = "%Y%W", "%y %b %d"
 # The readings of each shape, once its separators have become spaces.
 _SHAPES = {
     r"\d{4} \d\d? \d\d?": ["%Y %m %d"],
@@ -32,6 +32,7 @@ _ON_REQUEST = {
     r"[a-z]{3} \d\d": ["%b %y"],
     r"\d\d [a-z]{3}": ["%y %b"],
     r"\d\d? \d\d?": ["%m %y", "%y %m", "%W %y", "%y %W"],
+    r"\d\d [a-z]{3} \d\d?": [_YEAR_MONTH_DAY],
     r"\d{4}": ["%m%y", "%y%m", "%W%y"],
 }
 SHAPE_OF = {each: shape for shape, formats in (_SHAPES | _ON_REQUEST).items() for each in formats}
@@ -78,6 +79,11 @@ def to_utc(text: pd.Series, date_format: str) -> np.ndarray:
     return np.array(dates.dt.tz_localize(None), "datetime64[us]")
 
 
+def is_unpadded(days: pd.Series) -> bool:
+    """Whether a year leads digits of varying length, as in 20159 and 201510."""
+    return bool(days.str.fullmatch(r"(19|20)\d{3,6}").all() and days.str.len().nunique() > 1)
+
+
 def _plain(days: pd.Series) -> pd.Series:
     # Saved as numbers, 2020.10 has become 2020.1.
     if (
@@ -85,6 +91,8 @@ def _plain(days: pd.Series) -> pd.Series:
         and not days.str.fullmatch(r".*\.([6-9]|\d0)").any()
     ):
         days = days.str.replace(r"^(\d{4}\.\d)$", r"\g<1>0", regex=True)
+    if is_unpadded(days):
+        days = days.str.replace(r"^(\d{4})(\d)$", r"\1 0\2", regex=True).str.replace(" ", "")
     for pattern, replacement in _REWRITES.items():
         days = days.str.replace(pattern, replacement, regex=True).str.strip()
     return days
@@ -110,6 +118,8 @@ def _only_format(plain: pd.Series, formats: list[str], written: pd.Series, colum
     valid = {each: dates for each, dates in readings.items() if not np.isnat(dates).any()}
     if not valid:  # the caller names a cell that the nearest reading cannot explain
         return min(readings, key=lambda each: np.isnat(readings[each]).sum())
+    if "%d %b %y" in valid and _may_lead_with_the_year(plain, valid["%d %b %y"]):
+        valid[_YEAR_MONTH_DAY] = _parse(plain, _YEAR_MONTH_DAY)
     if "%Y%m" in valid or (YEAR_WEEK in valid and _is_unbroken(valid[YEAR_WEEK])):
         return "%Y%m" if "%Y%m" in valid else YEAR_WEEK
     first, *others = (each for each in valid if not _is_ruled_out(each, valid))
@@ -145,6 +155,19 @@ def _is_ruled_out(date_format: str, valid: dict[str, np.ndarray]) -> bool:
 
 def _is_unbroken(dates: np.ndarray) -> bool:
     return bool(np.diff(np.sort(dates)).max(initial=0) <= np.timedelta64(31, "D"))
+
+
+def _may_lead_with_the_year(plain: pd.Series, dates: np.ndarray) -> bool:
+    """Whether 15-Jan-01 gives uneven dates as spreadsheets mean it, and better ones in reverse."""
+    rival = _parse(plain, _YEAR_MONTH_DAY)
+    if np.isnat(rival).any() or _is_even(dates):
+        return False
+    return _is_even(rival) or np.ptp(dates) > max(20 * _YEARS, 2 * np.ptp(rival))
+
+
+def _is_even(dates: np.ndarray) -> bool:
+    gaps = np.diff(np.unique(dates))
+    return not len(gaps) or gaps.max() < 2 * gaps.min()
 
 
 def _as_typed(date_format: str, example: str) -> str:

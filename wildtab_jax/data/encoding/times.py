@@ -152,10 +152,11 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
     if text.str.fullmatch(_IN_DIGITS).all() and text.str.len().max() > 5:
         formats = dates.find_formats(text, column.name)
         # A typing error does not make numbers of them.
-        if formats != [dates.YEAR_WEEK] and np.isnat(dates.read_days(text, formats)).mean() < 0.05:
+        in_order = formats == [dates.YEAR_WEEK] and not dates.is_unpadded(text)
+        if not in_order and np.isnat(dates.read_days(text, formats)).mean() < 0.05:
             return Time(tuple(formats), zone)
     numbers = np.unique(column.numbers.values[rows])
-    if _may_end_in_a_year(numbers) or _may_cross_2000(numbers):
+    if _may_end_in_a_year(numbers) or _may_cross_2000(numbers) or _may_hide_a_date(text):
         raise UserError(
             f"In data.time {column.name!r}, {text.iloc[0]!r} could be a number or a date, and "
             f"their orders differ.\nSet data.date_format to {NUMBER}, or to "
@@ -184,6 +185,17 @@ def _may_end_in_a_year(numbers: np.ndarray) -> bool:
         ):
             return True
     return False
+
+
+def _may_hide_a_date(text: pd.Series) -> bool:
+    """As 2018115, 3092018 and 311220182359 may, and 15.2 beside 15.11."""
+    after_a_day = text.str.fullmatch(r"\d{1,4}\.?(19|20)\d\d(\d\d){0,3}").all()
+    months = text.str.fullmatch(r"\d\d\.([1-9]|1[0-2])").all() and text.str.endswith(".11").any()
+    return bool(
+        dates.is_unpadded(text)
+        or (after_a_day and text.str[:2].nunique() > 1)
+        or (months and text.str.contains(r"\.[2-9]").any())
+    )
 
 
 def _may_cross_2000(numbers: np.ndarray) -> bool:
