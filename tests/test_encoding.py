@@ -70,6 +70,9 @@ AGES, SOLAR = RANDOM.integers(18, 90, 300), RANDOM.uniform(-2, 1000, 300).round(
         (AGES + 1930, 0, False),
         (AGES, 888, False),
         (AGES - 18, -1, False),
+        (AGES, 8888.8, False),
+        (SOLAR / 100, -9.99, False),
+        (AGES % 5, -9, False),
     ],
 )
 def test_a_pile_apart_from_the_rest_is_listed_and_the_user_has_the_last_word(
@@ -99,7 +102,7 @@ def test_a_usual_code_in_the_target_is_dropped_and_counted(code):
     assert f"code for missing: {code}" in " ".join(dataset.notes)
 
 
-@pytest.mark.parametrize("code", [999, 888, -1, -200])
+@pytest.mark.parametrize("code", [999, 888, -1, -200, -888.8, 8888.8])
 def test_any_other_pile_in_the_target_needs_the_users_word(code):
     table = make_table()
     table.loc[::10, "y"] = code

@@ -37,12 +37,15 @@ def find_codes(training: np.ndarray, every: np.ndarray) -> list[float]:
     if codes:  # one that only held-out rows have may be among real values there
         apart = usual_codes(every[np.isfinite(every)])
         codes = [each for each in codes if each in apart or is_among(training, [each]).any()]
-    piled = [each for each in find_piles(training) if each < 0 or (is_usual(each) and not is_few)]
-    return sorted({*codes, *piled})
+    for each in find_piles(training):
+        is_round = each % 1 == 0 or is_usual(each)
+        if (each < 0 and is_round) or (is_usual(each) and not is_few):
+            codes.append(each)
+    return sorted(set(codes))
 
 
 def find_piles(numbers: np.ndarray, gap: float = 0.1, or_negative: bool = False) -> list[float]:
-    """Round values at either end that many rows share, and that stand apart from the others.
+    """Values at either end that many rows share, and that stand apart from the others.
 
     Args:
         gap: How far apart, as a share of the others' range.
@@ -58,11 +61,12 @@ def find_piles(numbers: np.ndarray, gap: float = 0.1, or_negative: bool = False)
             if heavy[:count].all():
                 last, nearest = ends[count - 1 : count + 1]
                 others = abs(ends[-1 - _MOST_PILES * is_many] - nearest)
-                is_alone = or_negative and is_many and last < 0 <= nearest
+                is_alone = or_negative and last < 0 <= nearest and (is_many or -last > others)
                 if is_alone or abs(nearest - last) > others * (gap if is_many else FAR):
                     piles += ends[:count].tolist()
                     break
-    return [each for each in piles if each % 1 == 0 or is_usual(each)]
+    # Among a few values, a fraction is no more likely to be a code than the rest are.
+    return [each for each in piles if is_many or each % 1 == 0 or is_usual(each)]
 
 
 def is_usual(code: float) -> bool:
