@@ -138,3 +138,9 @@ def test_what_training_never_had_is_flagged(trained):
     odd = [{"drive": "4x4"}, {"drive": "4"}, {"weight": "999 kg"}, {"a": "off"}]
     flags = [row[-1] for row in predict(trained, [ROW, *(ROW | each for each in odd)])]
     assert flags == [False, True, True, True, True]
+
+
+def test_totals_that_do_not_add_up_are_skipped_only_on_request(trained):
+    rows = [ROW, ROW | {"brand": "Total"}, ROW, ROW | {"brand": "Average"}]
+    assert len(predict(trained, rows)) == 4
+    assert predict(trained, rows, totals="skip") == predict(trained, [ROW, ROW])

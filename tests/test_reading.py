@@ -72,6 +72,8 @@ VARIANTS = {
     "title": 'sep=,\nSales, by site\n"Two\nlines"\n\nTarget:,y\n' + CLEAN,
     "blank rows": HEADER + "\n\n" + BODY.replace("\n", "\n,,,,,,,\n  \n", 3) + "\n\n",
     "units": HEADER + "\n,,m,m/s,,kW,EUR,\n" + BODY,
+    "one unit": HEADER + "\n,,-,-,,-,$,\n" + BODY,
+    "comment with commas": CLEAN + "# by day, site, kind, flag, and price\n",
     "repeated header": HEADER + "\n" + BODY.replace("\n", f"\n{HEADER}\n", 1),
     "labelled totals": CLEAN + "Total,,1,2,,3,4,\n",
     "unlabelled totals": CLEAN + f",,,,,{TABLE['y'].sum():.2f},{TABLE['price'].sum():.2f},\n",
@@ -208,6 +210,7 @@ def test_sheets_that_both_fit_need_a_choice(tmp_path, assert_clean):
         (CLEAN + "x,1,2,3,4,5,6,7,8,9,10\n", "more cells than the header"),
         (CLEAN + 'x,"never closed\n', "stray quotation mark"),
         (CLEAN.replace(",red,", ",", 1), "fewer cells than the header"),
+        (CLEAN + "St Mary on the Hill,2020-03-05,1.5\n", "fewer cells than the header"),
         (CLEAN + "17\n", "fewer cells than the header"),
         (
             respelt("a", lambda x: x if x > 0 else german(x)),
@@ -296,6 +299,20 @@ def test_totals_without_a_time_are_known_by_their_sums_or_else_refused(tmp_path)
     with pytest.raises(UserError, match=r"'Average' in column 'site'.*data\.totals"):
         rows_read(path, time="")
     assert rows_read(path, time="", totals="skip") == 600
+
+
+def test_totals_of_each_time_are_known_wherever_they_stand(tmp_path):
+    table = TABLE.assign(day=TABLE["day"].dt.to_period("M").dt.start_time)
+    totals = table.groupby("day", as_index=False)["y"].sum().assign(site="Total")
+    totals.loc[0, "y"] += 1  # as rounding does
+    pd.concat([totals, table]).to_csv(tmp_path / "t.csv", index=False)
+    assert rows_read(tmp_path / "t.csv") == 600
+
+
+def test_prose_with_commas_and_line_breaks_is_one_cell(tmp_path):
+    review = "Red, green, blue, pink,\nblack, grey, white, brown, gold, and more."
+    TABLE.assign(review=review).to_csv(tmp_path / "t.csv", index=False)
+    assert rows_read(tmp_path / "t.csv") == 600
 
 
 def test_headers_may_be_called_as_unnamed_columns_are(tmp_path):

@@ -60,8 +60,13 @@ def read_pieces(
     settled = functools.cache(lambda: _settle_marks(file, names, expected, settings))
     sums, rows = np.zeros((2, len(numbers))), 0
     for cells, is_last in _bounded(file, names, skipped):
+        if settings.totals == "skip":
+            is_total = Column("", [Part(simplified(cells[0]))]).matches(SUMMARY)
+            skipped["totals"] += int(is_total.sum())
+            if not len(cells := cells.filter(~is_total)):
+                continue
         table = _columns(_inputs(cells, names), file, expected, settled)
-        if file.is_sheet and settings.totals != "keep":
+        if file.is_sheet and not settings.totals:
             values = [table[each.column].numbers.values for each in numbers]
             sums += [
                 [np.nansum(each) for each in values],

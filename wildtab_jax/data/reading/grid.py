@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildtab_jax.data.reading.names import column_key
-from wildtab_jax.data.reading.numbers import NO_NUMBER, parse_cell
+from wildtab_jax.data.reading.numbers import CURRENCY, NO_NUMBER, parse_cell
 
 HEADER_SEARCH_ROWS = 200
 TOTAL = r"(?:(?:grand |sub-?)?totals?|summe|gesamt(?:ergebnis)?|totaal|totale|合計|合计)"
 NOTE = r"^\s*(?:[#*]|[^\d\s][^:]*: \S|(?:\S+\s+){4}\S)"  # a comment, "Source: ours", or a sentence
 _VOID = r"^[\s=_`-]*$"
 _LETTER = re.compile(r"[^\W\d_]")
+_UNIT = re.compile(rf"[(\[].*[)\]]|%|°.?|{CURRENCY}")  # no cell of data is like this
 _UNITS_ROWS, _ROWS_BELOW = 2, 50
 
 
@@ -66,4 +67,4 @@ def _is_units(grid: pa.Table, rows: np.ndarray) -> bool:
             return False
         if sum(parse_cell(cell).unit is not None for cell in below) > len(below) / 2:
             words.add(first)
-    return len(words) > 1 or any(re.fullmatch(r"[(\[].*[)\]]", word) for word in words)
+    return len(words) > 1 or any(map(_UNIT.fullmatch, words))

@@ -25,7 +25,7 @@ CURRENCY = rf"(?:[A-Z]{{0,2}}\$|[£¥฿₠-₿]|Rs\.?|kr\.?|{_CURRENCY_CODES})"
 _SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥"}
 _MINUS = "\N{MINUS SIGN}\N{EN DASH}"
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_TO_ASCII |= str.maketrans(_MINUS + "\N{RIGHT SINGLE QUOTATION MARK}", "--'")  # type: ignore[arg-type]
+_TO_ASCII |= str.maketrans(_MINUS + "\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 # Digits that have only one reading, between text that has none.
 _SIMPLE = (
     r"^(?P<before>[^\d.,]*)(?P<digits>0[.,]\d+|\d+(?:[.,](?:\d\d?|\d{4,}))?"

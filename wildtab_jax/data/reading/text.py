@@ -26,6 +26,7 @@ from wildtab_jax.data.reading.numbers import holds
 from wildtab_jax.errors import UserError
 
 _SEPARATORS = ",;\t|"
+_FIGURE = re.compile(r"\S*\d\S*")
 _HEAD, _BLOCK = 2**19, 2**22  # characters
 
 
@@ -115,11 +116,13 @@ def _grids(text: IO[str], layout: _Layout, skipped: Counter[str]) -> Iterator[pa
 
     def on_ragged(row: Any) -> str:
         first, *rest = (cell.strip('" ') for cell in row.text.split(separator))
-        is_alone = not any(rest) and not re.fullmatch(r"\S*\d\S*", first)
-        is_note = re.match(f"(?i){NOTE}|{TOTAL}\\W*$", first) and 2 * row.actual_columns <= len(
-            names
-        )
-        if is_alone or is_note:
+        is_alone = not any(rest) and not _FIGURE.fullmatch(first)
+        is_short = 2 * row.actual_columns <= len(names)
+        is_total = is_short and re.match(rf"(?i){TOTAL}\W*$", first)
+        # A note may hold a year, but a row with two figures may be data that is cut short.
+        is_note = re.match(NOTE, first) and (is_short or first.startswith("# "))
+        is_note = is_note and sum(bool(_FIGURE.fullmatch(cell)) for cell in rest) < 2
+        if is_alone or is_total or is_note:
             skipped["notes" if first else "blank or ruled"] += 1
             return "skip"
         ragged.append(row)
@@ -151,10 +154,12 @@ def _check_cells(grid: pa.Table, layout: _Layout) -> None:
             for row in grid.filter(pc.match_substring_regex(cells, r"\S"))[:1].to_pylist():
                 raise _ragged(layout.separator.join(row.values()), layout.width, layout)
         if holds(cells, b"\n") or holds(cells, b"\r"):
-            has_a_row = pc.greater_equal(
-                pc.count_substring(cells, layout.separator), layout.width - 1
+            # In prose a space follows each comma, and in a row none does.
+            every, in_prose = (
+                pc.count_substring(cells, layout.separator + after).to_numpy()
+                for after in ("", " ")
             )
-            for cell in cells.filter(has_a_row).to_pylist():
+            for cell in cells.filter(every - in_prose >= layout.width - 1).to_pylist():
                 if "\n" in cell or "\r" in cell:
                     raise _stray_quote(cell)
 

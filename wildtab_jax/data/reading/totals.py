@@ -34,12 +34,17 @@ def find_totals(table: Table, settings: Data) -> np.ndarray:
     for column in roles:
         found[marked] |= column.matches(r"^\W*$")[marked]
 
-    # A subtotal sums the rows since the last. Every row with its label must, or it is chance.
-    sums = np.nancumsum(np.where(labels < 0, targets, 0))
-    since = np.diff(sums[marked], prepend=0)
-    adds_up = _equal(targets[marked], since) | _equal(targets[marked], sums[-1])
-    adds_up &= (np.diff(marked, prepend=-1) > 2) | _equal(targets[marked], sums[-1])
-    found[marked] |= pd.Series(adds_up).groupby(labels[marked]).transform("all").to_numpy(bool)
+    # A subtotal sums the rows since the last, or those of its time. Most rows with its label
+    # must, or it is chance.
+    parts, totals = np.where(labels < 0, np.nan_to_num(targets), 0), targets[marked]
+    sums = np.cumsum(parts)
+    adds_up = _equal(totals, np.diff(sums[marked], prepend=0)) & (np.diff(marked, prepend=-1) > 2)
+    adds_up |= _equal(totals, sums[-1])
+    if settings.time:
+        times = table[settings.time].text.codes
+        are_several = np.bincount(times, labels < 0) > 1
+        adds_up |= _equal(totals, (np.bincount(times, parts) * are_several)[times[marked]])
+    found[marked] |= pd.Series(adds_up).groupby(labels[marked]).transform("mean").to_numpy() > 0.5
     if len(targets) > _EDGE_ROWS and abs(targets[-1]) > np.nanmax(abs(targets[:-1]), initial=0):
         found[-1] |= not roles and _equal(targets[-1], sums[-2])
     if not (settings.time or settings.totals):
