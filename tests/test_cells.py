@@ -120,6 +120,7 @@ def test_labels_worked_by_hand():
         (["201212", "201201"], ["2012-12", "2012-01"]),
         (["52.2010", "01.2011"], ["2010-12-27", "2011-01-03"]),
         (["Q4 2020", "2021-Q1"], ["2020-10", "2021-01"]),
+        (["2020Q4", "2021Q1"], ["2020-10", "2021-01"]),
         (["2020-W53", "2021-W01"], ["2020-12-28", "2021-01-04"]),
         (["Sept 2020", "1st March 2021"], ["2020-09", "2021-03"]),
         (["43831", "13/01/2020", "2020-01-14"], ["2020-01-01", "2020-01-13", "2020-01-14"]),
@@ -231,3 +232,9 @@ def test_the_setting_that_a_refusal_offers_works(spelling):
     with pytest.raises(UserError, match=f"data.date_format to .*{spelling}"):
         times(true.strftime(spelling))
     np.testing.assert_array_equal(times(true.strftime(spelling), date_format=spelling), true)
+
+
+def test_dates_that_a_spreadsheet_has_half_converted_are_refused():
+    cells = np.where(DAILY.day <= 12, DAILY.strftime("%Y-%d-%m"), DAILY.strftime("%d/%m/%Y"))
+    with pytest.raises(UserError, match="'2018-05-11' may have its day and month swapped"):
+        times(cells)

@@ -92,7 +92,7 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
         ) from error
     if (failed := pd.isna(times)).any():
         example, given = column.cell(np.arange(len(column))[rows][failed][0]), settings.date_format
-        fitting = dates.hint(_split_clocks(_tidied(pa.array(column.counts(rows)[0])))[0])
+        fitting = dates.hint(_tidied(pa.array(column.counts(rows)[0])).str.lower())
         raise UserError(
             f"In data.time {column.name!r}, {example!r} "
             + (
@@ -116,7 +116,21 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
                 f"In data.time {column.name!r}, {one!r} names its time zone and {other!r} does "
                 "not. Set data.time_zone for those that do not, as in UTC or Europe/Paris."
             )
+    if any(each.startswith(("%d %m", "%m %d")) for each in time.formats):
+        _check_unswapped(column, rows, times)
     return time, times
+
+
+def _check_unswapped(column: Column, rows: Positions, times: np.ndarray) -> None:
+    """A spreadsheet in another locale converts the dates that it can, swapping day and month."""
+    converted = column.matches(rf"^({_ISO}|\d{{5}}(\.|$))")[rows]
+    early = times.astype("M8[D]") - times.astype("M8[M]") < np.timedelta64(12, "D")
+    if (converted == early).all() and min(early.sum(), (~early).sum()) >= 20:
+        example = column.cell(np.arange(len(column))[rows][converted][0])
+        raise UserError(
+            f"In data.time {column.name!r}, a spreadsheet has converted only the days up to the "
+            f"12th, so {example!r} may have its day and month swapped. Import the column as text."
+        )
 
 
 def looks_like_dates(column: Column, rows: Positions) -> bool:
@@ -144,7 +158,8 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
     if given:
         return Time(number=reading)
     text = _tidied(column.text.spellings.take(np.unique(column.text.codes[rows])))
-    if not are_numbers or re.match(dates.MONTHS, reading.unit, re.I):
+    # 2020 Jan and 2020Q1 pass for numbers with a unit.
+    if not are_numbers or re.search(rf"^({dates.MONTHS})|\d", reading.unit, re.I):
         text = text[~(text.str.match(_ISO) | text.str.fullmatch(r"\d{5}(\.\d+)?"))]
         formats = dates.find_formats(_split_clocks(text)[0], column.name)
         return Time(tuple(dict.fromkeys([*formats, "%Y %m %d"])), zone)

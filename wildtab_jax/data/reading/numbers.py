@@ -17,7 +17,21 @@ from wildtab_jax.errors import UserError
 # What programs and people write where they have no number.
 _COMMON_BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?", "-"]
 NO_NUMBER = {word.lower() for word in _COMMON_BLANKS} | {
-    *("--", ".", "n.a.", "n.d.", "nan", "nil", "missing", "unknown", "inf", "-inf", "\\n"),
+    *(
+        "--",
+        ".",
+        "n.a.",
+        "n.d.",
+        "nan",
+        "nat",
+        "<na>",
+        "nil",
+        "missing",
+        "unknown",
+        "inf",
+        "-inf",
+        "\\n",
+    ),
     *("#na", "#div/0!", "#value!", "#num!", "#ref!", "\N{EN DASH}", "\N{EM DASH}"),
 }
 _CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|AUD|BRL|CAD|CNY|DKK|HKD|INR|MXN|NOK|NZD|PLN|SEK|SGD|ZAR"
