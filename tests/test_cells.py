@@ -90,7 +90,9 @@ def test_numbers_with_two_readings_are_refused(cells, beside, setting):
 
 
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from([*"0159.,-+ ($)%'e", "234", "kg", "USD"]), max_size=7).map("".join))
+@given(
+    st.lists(st.sampled_from([*"0159.,-/+ ($)%'e", "234", "kg", "USD"]), max_size=7).map("".join)
+)
 def test_a_cell_is_the_same_in_a_long_column_as_alone(cell):
     np.testing.assert_equal(
         [field[0] for field in parse_cells(pa.array([cell] * 100))], list(parse_cell(cell))

@@ -113,6 +113,11 @@ def test_any_other_pile_in_the_target_needs_the_users_word(code):
         assert (code in targets) == is_kept
 
 
+def test_a_number_with_its_unit_can_be_listed_as_missing():
+    fitted = fit(["1 kg", "3 kg", "7 KG"] * 5, missing="7 kg")
+    assert fitted.flags_missing and fitted.extremes == (1, 3)
+
+
 def test_the_users_words_for_missing_hold_in_every_kind_of_column():
     table = make_table().astype({"y": str, "day": str})
     for index, name in enumerate(["y", "site", "day", "kind"]):

@@ -125,8 +125,8 @@ def among_words(column: Column, words: Sequence[str]) -> np.ndarray:
     if (units := column.numbers.units) is None or not words:
         return np.zeros(len(column), np.bool_)
     keys = set(map(label_key, words))
-    has_digits = any(map(str.isdigit, "".join(keys)))  # as 999 kg has
-    texts = np.flatnonzero(units != "" if has_digits else pd.isna(units))
+    has_units = any(parse_cell(word).unit for word in words)  # as 999 kg has
+    texts = np.flatnonzero(units != "" if has_units else pd.isna(units))
     found = np.zeros(len(units), np.bool_)
     found[texts] = [
         label_key(each) in keys for each in column.text.spellings.take(texts).to_pylist()

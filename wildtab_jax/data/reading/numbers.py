@@ -45,6 +45,7 @@ _SIMPLE = (
     r"^(?P<before>[^\d.,]*)(?P<digits>0[.,]\d+|\d+(?:[.,](?:\d\d?|\d{4,}))?"
     r"|[1-9]\d{0,2}(?:,\d{3})+\.\d+)(?P<after>(?:[^\d.,]\D*)?)$"
 )
+_PROSE_OR_DATE = r"^[ -/:-~]*[A-Za-z]{4}|^\d+[-/.]\d\d?[-/.]\d"
 _HEAD = 50  # cells that are looked at before all are
 
 
@@ -105,6 +106,7 @@ def parse_cells(cells: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         digits = pc.if_else(pc.match_substring(found, "."), *commas).cast(pa.float64()).fill_null(1)
         one = pa.scalar("1", cells.type)
         cells = pc.coalesce(pc.binary_join_element_wise(before, after, one), cells)
+        cells = pc.if_else(pc.match_substring_regex(cells, _PROSE_OR_DATE), "", cells)
     distinct = cells.dictionary_encode()
     parsed = np.array(list(map(parse_cell, distinct.dictionary.to_pylist())), object).reshape(-1, 3)
     values, units, two_way = parsed[distinct.indices].T
