@@ -71,7 +71,8 @@ AGES, SOLAR = RANDOM.integers(18, 90, 300), RANDOM.uniform(-2, 1000, 300).round(
         (AGES, 888, False),
         (AGES - 18, -1, False),
         (AGES, 8888.8, False),
-        (SOLAR / 100, -9.99, False),
+        (SOLAR / 100, -9.99, True),
+        (SOLAR / 100, -7.5, False),
         (AGES % 5, -9, False),
     ],
 )
@@ -102,7 +103,7 @@ def test_a_usual_code_in_the_target_is_dropped_and_counted(code):
     assert f"code for missing: {code}" in " ".join(dataset.notes)
 
 
-@pytest.mark.parametrize("code", [999, 888, -1, -200, -888.8, 8888.8])
+@pytest.mark.parametrize("code", [999, 888, -1, -200, -9.99, -888.8, 1234.5])
 def test_any_other_pile_in_the_target_needs_the_users_word(code):
     table = make_table()
     table.loc[::10, "y"] = code
@@ -111,6 +112,12 @@ def test_any_other_pile_in_the_target_needs_the_users_word(code):
     for typed, is_kept in ((code, False), ("()", True)):
         targets = plan_for({"data.missing.y": typed}, table).dataset.splits["train"].targets
         assert (code in targets) == is_kept
+
+
+def test_a_floor_in_the_target_is_no_code():
+    table = make_table()
+    table["y"] = (table["y"] - 25).mask(table["a"] < -1, -1.5)
+    assert -1.5 in plan_for(table=table).dataset.splits["train"].targets
 
 
 def test_a_number_with_its_unit_can_be_listed_as_missing():

@@ -37,19 +37,16 @@ def find_codes(training: np.ndarray, every: np.ndarray) -> list[float]:
     if codes:  # one that only held-out rows have may be among real values there
         apart = usual_codes(every[np.isfinite(every)])
         codes = [each for each in codes if each in apart or is_among(training, [each]).any()]
-    for each in find_piles(training):
-        is_round = each % 1 == 0 or is_usual(each)
-        if (each < 0 and is_round) or (is_usual(each) and not is_few):
-            codes.append(each)
-    return sorted(set(codes))
+    piled = [each for each in find_piles(training) if each < 0 or (is_usual(each) and not is_few)]
+    return sorted({*codes, *piled})
 
 
 def find_piles(numbers: np.ndarray, gap: float = 0.1, or_negative: bool = False) -> list[float]:
     """Values at either end that many rows share, and that stand apart from the others.
 
     Args:
-        gap: How far apart, as a share of the others' range.
-        or_negative: Whether it is enough to be alone below zero.
+        gap: How far apart, as a share of the others' range. Below 1, they must also be round.
+        or_negative: Whether it is enough to be alone below zero, and they need not be round.
     """
     sample = _sample(numbers)
     values, counts = np.unique(sample[np.isfinite(sample)], return_counts=True)
@@ -63,10 +60,17 @@ def find_piles(numbers: np.ndarray, gap: float = 0.1, or_negative: bool = False)
                 others = abs(ends[-1 - _MOST_PILES * is_many] - nearest)
                 is_alone = or_negative and last < 0 <= nearest and (is_many or -last > others)
                 if is_alone or abs(nearest - last) > others * (gap if is_many else FAR):
-                    piles += ends[:count].tolist()
+                    any_value = is_many and (gap >= 1 or or_negative)
+                    piles += [
+                        each for each in ends[:count].tolist() if any_value or _is_round(each)
+                    ]
                     break
-    # Among a few values, a fraction is no more likely to be a code than the rest are.
-    return [each for each in piles if is_many or each % 1 == 0 or is_usual(each)]
+    return piles
+
+
+def _is_round(value: float) -> bool:
+    """As 200 and 888.8 are. A pile at -1.5 is more often an instrument's floor."""
+    return value % 1 == 0 or is_usual(value) or len(set(f"{abs(value):g}") - {"."}) == 1
 
 
 def is_usual(code: float) -> bool:
