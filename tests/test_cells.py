@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from wildtab_jax.data.encoding.labels import read_labels
 from wildtab_jax.data.encoding.quantity import fit_quantity
 from wildtab_jax.data.encoding.times import fit_time
 from wildtab_jax.data.reading.files import read_table
+from wildtab_jax.data.reading.numbers import parse_cell, parse_cells
 from wildtab_jax.errors import UserError
 
 EVERY = slice(None)
@@ -56,6 +58,11 @@ def test_any_way_of_writing_numbers_reads_back(values, marks, template, repeats)
         (["(7)", "7-", "\N{MINUS SIGN}7", "\uff17", "'7"], {}, [-7, -7, -7, 7, 7]),
         (["-$5", "$-5", "($5)", "USD 5", "5"], {}, [-5, -5, -5, 5, 5]),
         (["1 month", "2 Months"], {}, [1, 2]),
+        (["1 yr", "2 yrs"], {}, [1, 2]),
+        (["1 class", "2 class"], {}, [1, 2]),
+        (["$1.5M", "$2M"], {}, [1.5, 2]),
+        (["$5 USD", "$6", "\N{EN DASH}7"], {}, [5, 6, -7]),
+        (["kr 5", "6 kr"], {}, [5, 6]),
     ],
 )
 def test_numbers_worked_by_hand(cells, fields, expected):
@@ -67,6 +74,11 @@ def test_numbers_worked_by_hand(cells, fields, expected):
     [
         (["12%", "0.5"], "", "unit"),
         (["900", "1.2k"], "", "unit"),
+        (["900000", "1.2 million"], "", "unit"),
+        (["900000", "$1.2M"], "", "unit"),
+        (["0.5", "12 pct"], "", "unit"),
+        (["USD 5", "CAD 5"], "", "missing"),
+        (["$5", "\N{THAI CURRENCY SYMBOL BAHT}5"], "", "missing"),
         (["1 mW", "2 MW"], "", "categorical"),
         (["1,000", "1,23", "2.5"], "", "decimal"),
         (["4.921", "5.003"], "1,2", "decimal"),
@@ -75,6 +87,16 @@ def test_numbers_worked_by_hand(cells, fields, expected):
 def test_numbers_with_two_readings_are_refused(cells, beside, setting):
     with pytest.raises(UserError, match=rf"'x'.*data\.{setting}"):
         numbers(cells, beside)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from([*"0159.,-/+ ($)%'e", "234", "kg", "USD"]), max_size=7).map("".join)
+)
+def test_a_cell_is_the_same_in_a_long_column_as_alone(cell):
+    np.testing.assert_equal(
+        [field[0] for field in parse_cells(pa.array([cell] * 100))], list(parse_cell(cell))
+    )
 
 
 def test_labels_worked_by_hand():
@@ -100,6 +122,7 @@ def test_labels_worked_by_hand():
         (["201212", "201201"], ["2012-12", "2012-01"]),
         (["52.2010", "01.2011"], ["2010-12-27", "2011-01-03"]),
         (["Q4 2020", "2021-Q1"], ["2020-10", "2021-01"]),
+        (["2020Q4", "2021Q1"], ["2020-10", "2021-01"]),
         (["2020-W53", "2021-W01"], ["2020-12-28", "2021-01-04"]),
         (["Sept 2020", "1st March 2021"], ["2020-09", "2021-03"]),
         (["43831", "13/01/2020", "2020-01-14"], ["2020-01-01", "2020-01-13", "2020-01-14"]),
@@ -169,9 +192,51 @@ def test_dates_in_any_spelling_come_in_their_true_order_or_are_refused(
         assert (read[1:] > read[:-1]).all()
 
 
-@pytest.mark.parametrize("spelling", ["%d/%m/%y", "%b-%y", "%y-%b", "%m.%y", "%m/%y", "%m%y"])
+MONTHLY = pd.date_range("2015-01-01", periods=100, freq="MS", unit="us")
+DAILY = pd.date_range("2018-11-05", periods=500, unit="us")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{each.year}{each.month}" for each in MONTHLY],
+        [f"{year}{week}" for year in (2010, 2011, 2012) for week in range(1, 53)],
+        MONTHLY.strftime("%d-%b-%y"),
+        DAILY.strftime("%d-%b-%y"),
+        DAILY.strftime("%y-%b-%d"),
+        DAILY.strftime("%Y%m%d%H%M"),
+    ],
+)
+def test_these_spellings_need_no_setting(cells):
+    read = times(cells)
+    assert (read[1:] > read[:-1]).all()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{each.year}{each.month}{each.day}" for each in DAILY],
+        [f"{each:%y}.{each.month}" for each in MONTHLY],
+        MONTHLY.strftime("%y-%b-%d"),
+        *map(DAILY.strftime, ["%j%Y", "%j.%Y", "%d%m%Y%H%M", "%m%d%Y%H%M%S"]),
+    ],
+)
+def test_rarer_spellings_are_not_put_in_the_wrong_order(cells):
+    with pytest.raises(UserError, match=r"data\.date_format"):
+        times(cells)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%d/%m/%y", "%y-%b-%d", "%b-%y", "%y-%b", "%m.%y", "%m/%y", "%m%y"]
+)
 def test_the_setting_that_a_refusal_offers_works(spelling):
     true = pd.date_range("2015-01-01", periods=120, freq="MS", unit="us")
     with pytest.raises(UserError, match=f"data.date_format to .*{spelling}"):
         times(true.strftime(spelling))
     np.testing.assert_array_equal(times(true.strftime(spelling), date_format=spelling), true)
+
+
+def test_dates_that_a_spreadsheet_has_half_converted_are_refused():
+    cells = np.where(DAILY.day <= 12, DAILY.strftime("%Y-%d-%m"), DAILY.strftime("%d/%m/%Y"))
+    with pytest.raises(UserError, match="'2018-05-11' may have its day and month swapped"):
+        times(cells)

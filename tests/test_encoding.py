@@ -70,6 +70,10 @@ AGES, SOLAR = RANDOM.integers(18, 90, 300), RANDOM.uniform(-2, 1000, 300).round(
         (AGES + 1930, 0, False),
         (AGES, 888, False),
         (AGES - 18, -1, False),
+        (AGES, 8888.8, False),
+        (SOLAR / 100, -9.99, True),
+        (SOLAR / 100, -7.5, False),
+        (AGES % 5, -9, False),
     ],
 )
 def test_a_pile_apart_from_the_rest_is_listed_and_the_user_has_the_last_word(
@@ -99,7 +103,7 @@ def test_a_usual_code_in_the_target_is_dropped_and_counted(code):
     assert f"code for missing: {code}" in " ".join(dataset.notes)
 
 
-@pytest.mark.parametrize("code", [999, 888, -1, -200])
+@pytest.mark.parametrize("code", [999, 888, -1, -200, -9.99, -888.8, 1234.5])
 def test_any_other_pile_in_the_target_needs_the_users_word(code):
     table = make_table()
     table.loc[::10, "y"] = code
@@ -108,6 +112,17 @@ def test_any_other_pile_in_the_target_needs_the_users_word(code):
     for typed, is_kept in ((code, False), ("()", True)):
         targets = plan_for({"data.missing.y": typed}, table).dataset.splits["train"].targets
         assert (code in targets) == is_kept
+
+
+def test_a_floor_in_the_target_is_no_code():
+    table = make_table()
+    table["y"] = (table["y"] - 25).mask(table["a"] < -1, -1.5)
+    assert -1.5 in plan_for(table=table).dataset.splits["train"].targets
+
+
+def test_a_number_with_its_unit_can_be_listed_as_missing():
+    fitted = fit(["1 kg", "3 kg", "7 KG"] * 5, missing="7 kg")
+    assert fitted.flags_missing and fitted.extremes == (1, 3)
 
 
 def test_the_users_words_for_missing_hold_in_every_kind_of_column():

@@ -139,7 +139,7 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
         ) from error
     if (failed := pd.isna(times)).any():
         example, given = column.cell(np.arange(len(column))[rows][failed][0]), settings.date_format
-        fitting = dates.hint(_split_clocks(_tidied(pa.array(column.counts(rows)[0])))[0])
+        fitting = dates.hint(_tidied(pa.array(column.counts(rows)[0])).str.lower())
         raise UserError(
             f"In data.time {column.name!r}, {example!r} "
             + (
@@ -164,6 +164,8 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
                 f"In data.time {column.name!r}, {one!r} names its time zone and {other!r} does "
                 "not. Set data.time_zone for those that do not, as in UTC or Europe/Paris."
             )
+    if any(each.startswith(("%d %m", "%m %d")) for each in time.formats):
+        _check_unswapped(column, rows, times)
     return time, times
 
 
@@ -173,11 +175,23 @@ def as_format(typed: str) -> str:
     return usual if usual in dates.SHAPE_OF else typed
 
 
+def _check_unswapped(column: Column, rows: Positions, times: np.ndarray) -> None:
+    """A spreadsheet in another locale converts the dates that it can, swapping day and month."""
+    converted = column.matches(rf"^({_ISO}|\d{{5}}(\.|$))")[rows]
+    early = times.astype("M8[D]") - times.astype("M8[M]") < np.timedelta64(12, "D")
+    if (converted == early).all() and min(early.sum(), (~early).sum()) >= 20:
+        example = column.cell(np.arange(len(column))[rows][converted][0])
+        raise UserError(
+            f"In data.time {column.name!r}, a spreadsheet has converted only the days up to the "
+            f"12th, so {example!r} may have its day and month swapped. Import the column as text."
+        )
+
+
 def looks_like_dates(column: Column, rows: Positions) -> bool:
     if column.kind != "text" or column.numbers.units is None:
         return column.kind == "date"
-    is_date, is_filled = column.matches(_DATE_LIKE)[rows], column.matches(r"\d|\pL{4}")[rows]
-    return bool(is_date.sum() > 0.9 * is_filled.sum())
+    count = column.matches(_DATE_LIKE)[rows].sum()
+    return bool(count and count > 0.9 * column.matches(r"\d|\pL{4}")[rows].sum())
 
 
 def show_time(time: np.generic) -> str:
@@ -197,7 +211,8 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
     if given:
         return Time(number=reading)
     text = _tidied(column.text.spellings.take(np.unique(column.text.codes[rows])))
-    if not are_numbers or re.match(dates.MONTHS, reading.unit, re.I):
+    # 2020 Jan and 2020Q1 pass for numbers with a unit.
+    if not are_numbers or re.search(rf"^({dates.MONTHS})|\d", reading.unit, re.I):
         text = text[~(text.str.match(_ISO) | text.str.fullmatch(r"\d{5}(\.\d+)?"))]
         formats = dates.find_formats(_split_clocks(text)[0], column.name)
         return Time(tuple(dict.fromkeys([*formats, "%Y %m %d"])), zone)
@@ -205,10 +220,11 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
     if text.str.fullmatch(_IN_DIGITS).all() and text.str.len().max() > 5:
         formats = dates.find_formats(text, column.name)
         # A typing error does not make numbers of them.
-        if formats != [dates.YEAR_WEEK] and np.isnat(dates.read_days(text, formats)).mean() < 0.05:
+        in_order = formats == [dates.YEAR_WEEK] and not dates.is_unpadded(text)
+        if not in_order and np.isnat(dates.read_days(text, formats)).mean() < 0.05:
             return Time(tuple(formats), zone)
     numbers = np.unique(column.numbers.values[rows])
-    if _may_end_in_a_year(numbers) or _may_cross_2000(numbers):
+    if _may_end_in_a_year(numbers) or _may_cross_2000(numbers) or _may_hide_a_date(text):
         raise UserError(
             f"In data.time {column.name!r}, {text.iloc[0]!r} could be a number or a date, and "
             f"their orders differ.\nSet data.date_format to {NUMBER}, or to "
@@ -237,6 +253,17 @@ def _may_end_in_a_year(numbers: np.ndarray) -> bool:
         ):
             return True
     return False
+
+
+def _may_hide_a_date(text: pd.Series) -> bool:
+    """As 2018115, 3092018 and 311220182359 may, and 15.2 beside 15.11."""
+    after_a_day = text.str.fullmatch(r"\d{1,4}\.?(19|20)\d\d(\d\d){0,3}").all()
+    months = text.str.fullmatch(r"\d\d\.([1-9]|1[0-2])").all() and text.str.endswith(".11").any()
+    return bool(
+        dates.is_unpadded(text)
+        or (after_a_day and text.str[:2].nunique() > 1)
+        or (months and text.str.contains(r"\.[2-9]").any())
+    )
 
 
 def _may_cross_2000(numbers: np.ndarray) -> bool:
