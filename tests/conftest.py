@@ -1,4 +1,5 @@
 import functools
+import os
 
 import hypothesis
 import jax
@@ -6,6 +7,10 @@ import pytest
 import submitit  # noqa: F401  Its import closes log streams, so it must precede pytest's own.
 
 from tests.helpers import Project, assert_matches
+from wildtab_jax import devices
+
+# Many tests are of what holds on a CPU alone, so they use an accelerator only if asked to.
+jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
@@ -27,6 +32,12 @@ def project(request, tmp_path, capsys, monkeypatch):
     if not request.node.get_closest_marker("page"):
         monkeypatch.setattr("wildtab_jax.report.publish.write_page", lambda *_: None)
     return Project(tmp_path, capsys)
+
+
+@pytest.fixture
+def wide(monkeypatch):
+    """Trains as an accelerator does, on whatever device there is."""
+    monkeypatch.setattr(devices, "is_wide", lambda: True)
 
 
 @pytest.fixture(params=["float32", "float64"])

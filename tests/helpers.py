@@ -1,17 +1,21 @@
 """Small made-up tables, and short ways to run a search on them."""
 
+import functools
 import json
 import threading
 from pathlib import Path
+from unittest import mock
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from wildtab_jax import devices
 from wildtab_jax.config import freeze
 from wildtab_jax.data.table import from_table
 from wildtab_jax.main import main
-from wildtab_jax.plan import make_plan
+from wildtab_jax.plan import Batch, make_plan
 from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables
 
@@ -103,6 +107,25 @@ def assert_same_run(got, expected):
     """To the last bit."""
     np.testing.assert_equal(vars(got.record), vars(expected.record))
     np.testing.assert_equal(got.weights, expected.weights)
+
+
+def train_alone(plan):
+    """Each run at its own shape, with the step for one run, whatever the device."""
+    with mock.patch.object(devices, "is_wide", lambda: False):
+        return train(plan, [Batch(plan.exact_program(run), (run,)) for run in plan.runs])
+
+
+def assert_close(got, expected):
+    """Compares finished searches, which may have been rounded differently."""
+    assert got.keys() == expected.keys()
+    for run in got:
+        assert got[run].record.finished
+        ours, theirs = (
+            (each[run].weights, each[run].record.metrics, each[run].record.errors)
+            for each in (got, expected)
+        )
+        check = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-5)
+        jax.tree.map(functools.partial(check, err_msg=str(run)), ours, theirs)
 
 
 def flags(path, workdir, settings=()):

@@ -1,125 +1,153 @@
-"""Wide batches, as an accelerator or several devices train them."""
+"""Searches on an accelerator or on several devices: their memory, precision and workdirs."""
 
 import os
 import subprocess
 import sys
+import threading
+import types
+import warnings
 
 import jax
-import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import assert_same_run, flags, plan_for, train
+from tests.helpers import assert_close, flags, plan_for, train, train_alone
 from wildtab_jax import devices
+from wildtab_jax.errors import UserError
+from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.batch import train_batch
 from wildtab_jax.sweep.tables import Tables
-from wildtab_jax.trainer import lanes, step
+from wildtab_jax.trainer import lanes, programs
 
 SHORT = {"train.steps": 20, "train.evaluations": 3, "search.draws": 5, "search.seeds": 2}
+OUT_OF_MEMORY = "RESOURCE_EXHAUSTED: Out of memory"
 
 
-@pytest.fixture
-def wide(monkeypatch):
-    monkeypatch.setattr(devices, "is_wide", lambda: True)
+def groups_of(plan, machine=None):
+    return sizing.join(plan, plan.batches(plan.runs), machine or devices.local())
 
 
-def assert_close(got, expected):
-    assert got.keys() == expected.keys()
-    for run in got:
-        assert got[run].record.finished
-        ours, theirs = ((each[run].weights, each[run].record.metrics) for each in (got, expected))
-        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), ours, theirs)
-
-
-def first_trainer(plan):
-    tables, (batch, *_) = Tables(plan.dataset), plan.batches(plan.runs)
-    return tables, batch, sizing.prepare(plan, tables, batch)
-
-
-def test_four_devices_match_one_and_one_resumes_their_work(project):
-    settings = SHORT | {"objectives": "dann,group_dro", "baselines": "ridge"}
+def test_a_workdir_moves_from_four_devices_to_one_and_back(project):
+    settings = SHORT | {"objectives": "dann,group_dro,c_mixup", "search.space.layers": "1,3"}
     project.search(settings)
-    expected, project.workdir = project.read("runs.csv"), project.workdir.with_name("four")
-    # This stops it after the first few steps of the second objective.
+    expected, project.workdir = project.read("runs.csv"), project.workdir.with_name("moved")
+    # This stops a search after one call to the device.
     script = """
-import sys, wildtab_jax.main, wildtab_jax.sweep.sizing as sizing
-whole = sizing.train_batch
+import sys, wildtab_jax.main, wildtab_jax.sweep.pool as pool, wildtab_jax.sweep.wide as wide
+whole = wide.train_batch
 def cut_short(plan, tables, trainer, runs, saved):
-    for news in whole(plan, tables, trainer, runs, saved):
-        yield news
-        if runs[0].id.objective == "group_dro":
-            assert trainer.lanes == 12 and len(news[0].states.objective.devices()) == 4
-            raise KeyboardInterrupt
-sizing.train_batch = cut_short
+    yield next(whole(plan, tables, trainer, runs, saved))
+    assert trainer.lanes == 36 or not plan.wide
+    raise KeyboardInterrupt
+if sys.argv.pop() == "stop":
+    wide.train_batch = pool.train_batch = cut_short
 sys.exit(wildtab_jax.main.main())
 """
-    command = [sys.executable, "-c", script, *flags(project.table, project.workdir, settings)]
-    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert (done.returncode, "4 x cpu" in done.stdout) == (130, True), done.stderr
-    records = Checkpoints(project.workdir).records()
-    assert {(run.objective, each.step) for run, each in records.items() if not run.is_baseline} == {
-        ("dann", 20),
-        ("group_dro", 6),
-    }
-    project.search(settings)
+
+    def search(count, ending):
+        arguments = *flags(project.table, project.workdir, settings), ending
+        environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
+        command = [sys.executable, "-c", script, *arguments]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == (130 if ending == "stop" else 0), done.stderr
+        assert ("4 x cpu" in done.stdout) == (count == 4)
+        return {each.step for each in Checkpoints(project.workdir).records().values()}
+
+    assert search(4, "stop") == {6}
+    assert max(search(1, "stop")) == 13
+    assert search(4, "finish") == {20}
     pd.testing.assert_frame_equal(project.read("runs.csv"), expected, rtol=1e-4)
 
 
-def test_a_wide_batch_resumes_runs_that_stand_at_different_steps(monkeypatch):
+def test_a_joint_program_resumes_runs_that_stand_at_any_steps(wide):
     plan = plan_for(SHORT)
-    expected, saved = train(plan), {}
-    tables, _, trainer = first_trainer(plan)
-    for block, run in enumerate(plan.runs[:4], start=2):
-        news = next(train_batch(plan, tables, trainer._replace(block=block), [run], {}))
+    tables, saved = Tables(plan.dataset), {}
+    trainer = sizing.prepare(plan, tables, plan.batches(plan.runs)[0])
+    for steps, run in enumerate(plan.runs[:3], start=2):
+        news = next(train_batch(plan, tables, trainer._replace(most_steps=steps), [run], {}))
         saved[run.id] = news[0].snapshot()
-    assert [each.record.step for each in saved.values()] == [2, 3, 4, 5]
-    monkeypatch.setattr(devices, "is_wide", lambda: True)
-    assert_close(train(plan, saved=saved), expected)
+    # This one has taken its last step, and has only its test left.
+    *_, last = (
+        news
+        for news in train_batch(plan, tables, trainer, plan.runs[3:4], {})
+        if news and news[0].states
+    )
+    saved[plan.runs[3].id] = last[0].snapshot()
+    assert [each.record.step for each in saved.values()] == [2, 3, 4, 20]
+    assert_close(train(plan, saved=saved), train_alone(plan))
 
 
-def test_a_wide_loop_has_a_length_that_the_compiler_knows(wide):
-    *_, trainer = first_trainer(plan_for(SHORT))
-    assert trainer.lanes == 10
-    assert '"known_trip_count":{"n":"7"}' in trainer.advance.as_text()
-
-
-def test_lanes_follow_the_memory_that_the_compiled_program_needs(wide, monkeypatch):
+def test_programs_are_divided_to_fit_the_memory_that_the_compiler_reports(wide, monkeypatch):
     plan = plan_for(SHORT)
-    tables, _, trainer = first_trainer(plan)
-    assert trainer.lane_bytes > 4 * 3 * 4 * (5 * 8 + 8 * 8 + 8)  # four copies, with two moments
-    for room, count in {0: 1, 3.5: 3, 4.5: 4, 9.5: 5, 1000: 10}.items():
-        memory = (tables.bytes + room * trainer.lane_bytes) / 0.8
-        monkeypatch.setattr(devices, "memory", lambda memory=memory: memory)
-        assert sizing.lanes_that_fit(tables, trainer, runs=10) == count
+    tables, (group,) = Tables(plan.dataset), groups_of(plan)
+    ((_, whole),) = sizing.fit(plan, tables, group, devices.local())
+    assert whole.bytes > 10 * 4 * 3 * 4 * (5 * 8 + 8 * 8 + 8)  # four copies, with two moments
+    small = devices.local()._replace(memory=int((tables.bytes + 0.9 * whole.bytes) / 0.8))
+    parts = sizing.fit(plan, tables, group, small)
+    assert len(parts) > 1 and all(each.bytes <= 0.9 * whole.bytes for _, each in parts)
+    assert sum((part for part, _ in parts), ()) == group
+    monkeypatch.setattr(devices, "local", lambda: small)
+    assert_close(train(plan), train_alone(plan))
 
 
 def run_out_of_memory(monkeypatch, fitting):
     """Makes the third call of any wider program fail as XLA does. Returns each call's lanes."""
-    compile_lanes, calls = sizing.compile_lanes, []
+    compile_group, calls = sizing.compile_group, []
 
     def compile_failing(*arguments):
-        trainer = compile_lanes(*arguments)
+        trainer = compile_group(*arguments)
 
         def advance(*arguments):
             calls.append(trainer.lanes)
             if trainer.lanes > fitting and len(calls) > 2:
-                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+                raise jax.errors.JaxRuntimeError(OUT_OF_MEMORY)
             return trainer.advance(*arguments)
 
         return trainer._replace(advance=advance)
 
-    monkeypatch.setattr(sizing, "compile_lanes", compile_failing)
+    monkeypatch.setattr(sizing, "compile_group", compile_failing)
     return calls
 
 
-def test_running_out_of_memory_halves_the_batch_and_carries_on(wide, monkeypatch):
+def test_running_out_of_memory_halves_the_program_and_carries_on(wide, monkeypatch):
+    plan, calls = plan_for(SHORT), run_out_of_memory(monkeypatch, fitting=3)
+    assert_close(train(plan), train_alone(plan))
+    # Each part has two of its three periods left.
+    assert calls == [10] * 3 + [5, 2, 2, 3, 3] * 2
+
+
+@pytest.mark.parametrize("failing", ["compiling", "initialising"])
+def test_running_out_of_memory_before_training_is_survived_too(wide, monkeypatch, failing):
     plan = plan_for(SHORT)
-    expected, calls = train(plan), run_out_of_memory(monkeypatch, fitting=2)
+    expected, faults = train_alone(plan), [OUT_OF_MEMORY]
+    owner, name = (sizing, "compile_group") if failing == "compiling" else (lanes, "initial_state")
+    working = getattr(owner, name)
+
+    def fails_once(*arguments):
+        if faults:
+            raise jax.errors.JaxRuntimeError(faults.pop())
+        return working(*arguments)
+
+    monkeypatch.setattr(owner, name, fails_once)
     assert_close(train(plan), expected)
-    assert calls == [10] * 3 + [5] + [2] * 5 * 2  # each pair has two of its three periods left
+    assert not faults
+
+
+def test_a_lone_run_that_could_not_be_compiled_ahead_is_compiled_in_its_turn(wide, monkeypatch):
+    plan = plan_for(SHORT | {"search.draws": 2, "search.seeds": 1})
+    working, faults = sizing.compile_group, [OUT_OF_MEMORY]
+
+    def second_fails_once(plan, tables, group, machine):
+        if faults and group[0].runs == plan.runs[1:]:
+            raise jax.errors.JaxRuntimeError(faults.pop())
+        return working(plan, tables, group, machine)
+
+    monkeypatch.setattr(sizing, "_MOST_LANES", 1)
+    monkeypatch.setattr(sizing, "compile_group", second_fails_once)
+    assert_close(train(plan), train_alone(plan))
+    assert not faults
 
 
 def test_a_run_that_never_fits_is_a_plain_error(wide, monkeypatch, project):
@@ -128,14 +156,66 @@ def test_a_run_that_never_fits_is_a_plain_error(wide, monkeypatch, project):
     assert {each.step for each in Checkpoints(project.workdir).records().values()} == {10}
 
 
+def test_the_thread_that_feeds_the_device_neither_compiles_nor_initialises(wide, monkeypatch):
+    threads = {}
+
+    def watch(owner, name):
+        function = getattr(owner, name)
+
+        def watched(*arguments):
+            threads.setdefault(name, set()).add(threading.get_ident())
+            return function(*arguments)
+
+        monkeypatch.setattr(owner, name, watched)
+
+    for each in (programs, "compile_once"), (lanes, "initial_state"), (BinFitter, "edges"):
+        watch(*each)
+    watch(lanes, "stack_specs")
+    pins = {"search.space.embedding": 2, "search.space.max_leaves": 4}
+    train(plan_for({"model.name": "mlp_t_lr", **pins}))
+    feeding = threads.pop("stack_specs")
+    assert len(threads) == 3 and not feeding & set.union(*threads.values())
+
+
+@pytest.mark.parametrize(
+    ("platform", "capability", "lacking"),
+    [
+        ("gpu", "7.0", ["tf32", "bfloat16"]),
+        ("gpu", "8.0", []),
+        ("gpu", "10.0", []),
+        ("gpu", "gfx90a", []),
+        ("tpu", None, ["tf32"]),
+    ],
+)
+def test_a_precision_that_the_device_lacks_is_refused(platform, capability, lacking):
+    device = types.SimpleNamespace(
+        platform=platform, compute_capability=capability, device_kind="card"
+    )
+    assert {"float32", "tf32", "bfloat16"} - set(devices.precisions(device)) == set(lacking)
+    for precision in lacking:
+        with pytest.raises(UserError, match=f"model.precision is {precision}.*card.*Use float32"):
+            devices.check_precision(precision, device)
+
+
+def test_that_refusal_comes_before_any_training(wide, monkeypatch, project):
+    monkeypatch.setattr(devices, "precisions", lambda _: ("float32",))
+    monkeypatch.delattr(sizing, "compile_joint")
+    settings = {"model.precision": "bfloat16", "baselines": "ridge"}
+    assert "Use float32" in project.search(settings, code=2)
+    assert not Checkpoints(project.workdir).records()
+
+
 @pytest.mark.parametrize(("precision", "asked"), [("tf32", "HIGH,"), ("bfloat16", "BF16_BF16_F32")])
-def test_the_models_precision_never_reaches_a_penalty(precision, asked):
-    plan = plan_for({"objectives": "dann", "model.precision": precision})
-    run, table = plan.runs[0], Tables(plan.dataset).train
-    program = plan.program(run)
-    state = lanes.initial_state(program, run, table)
-    traced = jax.make_jaxpr(lambda *rest: step.train_run(program, *rest, 1))
-    text = str(traced(lanes.spec_of(run), state, 0, table))
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_the_models_precision_never_reaches_a_penalty(monkeypatch, is_wide, precision, asked):
+    def trace(function, static, shapes):
+        raise InterruptedError(str(jax.make_jaxpr(lambda *rest: function(*static, *rest))(*shapes)))
+
+    monkeypatch.setattr(devices, "is_wide", lambda: is_wide)
+    monkeypatch.setattr(programs, "compile_once", trace)
+    with pytest.raises(InterruptedError) as traced:
+        train(plan_for({"objectives": "dann", "model.precision": precision}))
+    text = str(traced.value)
     products = [each.split("preferred")[0] for each in text.split("dot_general[")[1:]]
     # Three layers, each forwards and twice backwards. The gradient in the inputs may be left out.
     assert sum(asked in each for each in products) in (8, 9)
@@ -157,7 +237,28 @@ def test_a_gpu_that_jax_cannot_use_is_pointed_out(tmp_path, monkeypatch):
     assert devices.idle_gpu_note(tmp_path) is None
 
 
-def test_a_wide_search_repeats_itself(wide):
-    first, second = (train(plan_for(SHORT)) for _ in range(2))
-    for run in first:
-        assert_same_run(first[run], second[run])
+def test_the_compilation_cache_goes_on_saving_after_a_kill_inside_an_entry(tmp_path):
+    script = """
+import sys, jax, numpy, wildtab_jax.devices
+wildtab_jax.devices.cache_compilations()
+jax.jit(lambda x: x + 1)(numpy.ones(int(sys.argv[1])))
+"""
+
+    def entries_after_compiling(size):
+        environment = os.environ | {"WILDTAB_CACHE": str(tmp_path), "JAX_PLATFORMS": "cpu"}
+        environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+        subprocess.run([sys.executable, "-c", script, str(size)], env=environment, check=True)
+        return set(tmp_path.rglob("*-cache"))
+
+    (first,) = entries_after_compiling(1)
+    first.with_name(first.name.replace("-cache", "-atime")).unlink()
+    (second,) = entries_after_compiling(2)
+    assert entries_after_compiling(1) == {first, second}
+
+
+def test_a_cache_that_cannot_be_written_is_not_hidden(monkeypatch):
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    with warnings.catch_warnings(record=True) as shown:
+        devices.cache_compilations()
+        warnings.warn("Error writing persistent compilation cache entry", stacklevel=1)
+    assert len(shown) == 1

@@ -1,5 +1,7 @@
 """Real jobs: local processes, and with `.ci/with-slurm pytest -m slurm` a real Slurm."""
 
+import os
+import shutil
 import signal
 import subprocess
 import time
@@ -12,6 +14,7 @@ from experiments.kills import differences
 from tests.helpers import flags
 from wildtab_jax.errors import UserError
 from wildtab_jax.launch import status, submit
+from wildtab_jax.launch.task import SliceTask
 from wildtab_jax.store.checkpoints import Checkpoints
 
 LONG = {"train.steps": 150_000, "train.evaluations": 50, "search.draws": 2}
@@ -28,11 +31,11 @@ def launch(project, settings, *more, code=0):
     )
 
 
-def wait_until(condition):
+def wait_until(condition, pause=0.05):
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def has_logged(job, text):
@@ -124,13 +127,77 @@ def test_a_slurm_array_survives_a_preemption_and_a_killed_task(project):
 
 
 @pytest.mark.slurm
+def test_a_slice_saves_and_is_requeued_at_a_real_time_limit(project):
+    launch(project, LONG | {"train.steps": 10**8}, "--slices=1", "--time=1", "--no-wait")
+    (job,) = status.read_jobs(project.workdir)
+    try:
+        wait_until(lambda: has_logged(job, "Requeued") or states(project) == ["failed"], pause=1)
+        assert has_logged(job, "this job is timed-out")
+        wait_until(lambda: states(project) != ["running"])
+        assert states(project) == ["queued"]
+        assert any(each.step for each in Checkpoints(project.workdir).records().values())
+    finally:
+        slurm("scancel", job.id)
+
+
+@pytest.mark.slurm
+def test_jobs_that_squeue_would_leave_out_are_not_taken_for_failed(project, monkeypatch, tmp_path):
+    # Root sees hidden partitions unasked, so squeue runs as an ordinary user.
+    squeue = tmp_path / "squeue"
+    squeue.write_text(f'#!/bin/sh\nexec setpriv --reuid=nobody {shutil.which("squeue")} "$@"\n')
+    squeue.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    launch(project, {}, "--partition=unlisted", "--no-wait")
+    jobs = status.read_jobs(project.workdir)
+    try:
+        assert "unlisted" not in slurm("squeue", "--format=%P")
+        monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+        assert states(project) == ["queued", "queued"]
+        launch(project, {}, "--partition=unlisted", "--no-wait")
+        assert status.read_jobs(project.workdir) == jobs
+        assert len(list(project.workdir.rglob("prepared"))) == 1
+    finally:
+        slurm("scancel", *(job.id for job in jobs))
+
+
+@pytest.mark.slurm
 @pytest.mark.parametrize("flag", ["--partition=absent", "--gpus=1"])
 def test_what_slurm_cannot_give_is_a_plain_error(project, flag):
     assert "Slurm refused" in launch(project, {}, flag, code=2)
 
 
-def test_local_slices_share_out_only_the_gpus_that_they_were_given(monkeypatch):
+@pytest.mark.parametrize(
+    ("given", "gpus", "visible", "share"),
+    [
+        (None, None, [None, None], "0.3750"),
+        ("GPU-aaaa,3", None, ["GPU-aaaa,3", "GPU-aaaa,3"], "0.3750"),
+        ("GPU-aaaa,3", 1, ["GPU-aaaa", "3"], None),
+        (None, 2, ["0,1", "2,3"], None),
+        (None, 0, ["", ""], None),
+    ],
+)
+def test_local_slices_see_the_gpus_that_they_were_given(
+    tmp_path, monkeypatch, given, gpus, visible, share
+):
+    names = "CUDA_VISIBLE_DEVICES", "XLA_PYTHON_CLIENT_MEM_FRACTION"
+    for name in names:
+        monkeypatch.delenv(name, raising=False)
+    if given:
+        monkeypatch.setenv(names[0], given)
+
+    class Reporting(SliceTask):
+        def _train(self, stop):
+            (self.workdir / str(self.part[0])).write_text(repr([os.getenv(n) for n in names]))
+
+    tasks = [Reporting(tmp_path, tmp_path, (index, 2), []) for index in range(2)]
+    submit._to_this_machine(tasks, tmp_path, submit.Resources(local=True, gpus=gpus))
+    for index, own in enumerate(visible):
+        path = tmp_path / str(index)
+        wait_until(lambda path=path: path.exists() and path.read_text())
+        assert path.read_text() == repr([own, share])
+
+
+def test_local_slices_take_no_gpu_that_they_were_not_given(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-aaaa,3")
-    assert submit._visible_gpus(2) == ["GPU-aaaa", "3"]
     with pytest.raises(UserError, match="need 3 GPUs"):
-        submit._visible_gpus(3)
+        submit._gpu_environments(3, 1)

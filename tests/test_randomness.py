@@ -101,3 +101,12 @@ def test_many_domains_are_drawn_four_at_a_time_in_proportion_to_size():
         remaining = sizes.sum() - np.cumsum(sizes[order]) + sizes[order]
         expected[order] += np.prod(sizes[order] / remaining)
     np.testing.assert_allclose(np.bincount(domains.ravel()) / 20_000, expected, atol=0.012)
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.2, 0.2), (1, 1), (4, 4), (0.5, 3)])
+def test_beta_draws_follow_the_beta_distribution(a, b):
+    draws = jax.vmap(lambda key: rng.beta(key, a, b))(jax.random.split(rng.key(0), 100_000))
+    points = np.linspace(0.01, 0.99, 50)
+    found = (np.asarray(draws)[:, None] <= points).mean(axis=0)
+    # Kolmogorov's bound at the 1% level.
+    np.testing.assert_allclose(found, stats.beta.cdf(points, a, b), atol=1.63 / len(draws) ** 0.5)

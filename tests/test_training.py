@@ -67,7 +67,7 @@ def test_resuming_from_any_moment_gives_the_unbroken_result(objective):
     unbroken = train(plan)
     (batch,) = plan.batches(plan.runs)
     tables = Tables(plan.dataset)
-    trainer = sizing.prepare(plan, tables, batch)._replace(block=7)
+    trainer = sizing.prepare(plan, tables, batch)._replace(most_steps=7)
     saved = {}
     for news in train_batch(plan, tables, trainer, batch.runs, {}):
         saved |= {each.run.record.run.id: each.snapshot() for each in news}

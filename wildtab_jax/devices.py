@@ -1,20 +1,67 @@
 """The hardware in use, and how arrays are laid out on it."""
 
+import contextlib
 import functools
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import joblib
 import psutil
+from filelock import FileLock
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from wildtab_jax.errors import UserError
 from wildtab_jax.files import cache_folder
 
-_CACHE_BYTES = 2**30
+JAX_MEMORY_SHARE = 0.75  # of a GPU, which a process takes by default
+TPU_PRECISIONS = "float32", "bfloat16"
+_CACHE_BYTES, _CACHE_LOCK_SECONDS = 2**30, 10
 _GPU_FILES = ("nvidia[0-9]*", "kfd")  # NVIDIA's and AMD's drivers make these in /dev
+_LANE = "lane"
+
+
+class Machine(NamedTuple):
+    """The devices that a program is compiled for. They need not be present.
+
+    Attributes:
+        memory: The bytes that JAX may use on each.
+    """
+
+    mesh: Mesh
+    memory: int
+
+    @classmethod
+    def of(cls, devices: Sequence[Any], memory: int) -> "Machine":
+        return cls(Mesh(devices, (_LANE,), axis_types=(AxisType.Auto,)), memory)
+
+    @property
+    def size(self) -> int:
+        return self.mesh.size
+
+    @property
+    def device(self) -> Any:
+        """One of them, which the others are taken to be like."""
+        return self.mesh.devices.flat[0]
+
+    @property
+    def by_lane(self) -> NamedSharding:
+        """Divides an array's leading axis among the devices."""
+        return NamedSharding(self.mesh, PartitionSpec(_LANE))
+
+    @property
+    def on_each(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec())
+
+
+@functools.cache
+def local() -> Machine:
+    stats = jax.local_devices()[0].memory_stats()
+    memory = stats["bytes_limit"] if stats else psutil.virtual_memory().total // (2 * count())
+    return Machine.of(jax.local_devices(), memory)
 
 
 def cores() -> int:
@@ -37,10 +84,29 @@ def describe() -> str:
     return f"{cores()} CPU core{'s' if cores() > 1 else ''}"
 
 
-def memory() -> int:
-    """The bytes that JAX may use on each device."""
-    stats = jax.local_devices()[0].memory_stats()
-    return stats["bytes_limit"] if stats else psutil.virtual_memory().total // (2 * count())
+def precisions(device: Any) -> tuple[str, ...]:
+    """The values of `model.precision` that a device has. A CPU may compute them all in float32."""
+    if device.platform == "tpu":
+        return TPU_PRECISIONS
+    capability = str(getattr(device, "compute_capability", ""))  # AMD's are names, as in gfx90a
+    before_ampere = capability[:1].isdigit() and float(capability) < 8
+    return ("float32",) if before_ampere else ("float32", "tf32", "bfloat16")
+
+
+def check_precision(precision: str, device: Any) -> None:
+    if precision not in (available := precisions(device)):
+        raise UserError(
+            f"model.precision is {precision}, which a {device.device_kind} does not have. "
+            f"Use {' or '.join(available)}."
+        )
+
+
+def on_host() -> contextlib.AbstractContextManager:
+    """Within it, this thread's small computations keep off the accelerator."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
+        return contextlib.nullcontext()
 
 
 def idle_gpu_note(device_files: Path = Path("/dev")) -> str | None:
@@ -61,28 +127,34 @@ def cache_compilations() -> None:
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         try:
             folder = cache_folder("compiled")
+            _remove_broken_entries(folder)
         except OSError:
             return  # only start-up time is lost
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    # A kill can truncate an entry. JAX then compiles as if it were absent.
-    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    # JAX compiles as if an entry that it cannot read were absent.
+    warnings.filterwarnings("ignore", "Error reading persistent compilation cache")
 
 
-def by_lane() -> NamedSharding:
-    """Divides an array's leading axis among the devices."""
-    return NamedSharding(_mesh(), PartitionSpec("lane"))
+def _remove_broken_entries(folder: Path) -> None:
+    """JAX writes an entry and then its time of use. While a time is missing, it saves none."""
+
+    def broken() -> list[str]:
+        names = {path.name for path in folder.iterdir()}
+        entries = (name for name in names if name.endswith("-cache"))
+        return [name for name in entries if name.removesuffix("cache") + "atime" not in names]
+
+    if broken():
+        # Under JAX's own lock, since another process may be between its two writes.
+        with FileLock(folder / ".lockfile", timeout=_CACHE_LOCK_SECONDS):
+            for name in broken():
+                (folder / name).unlink()
 
 
 def put_by_lane(tree: Any) -> Any:
-    return jax.device_put(tree, by_lane())
+    return jax.device_put(tree, local().by_lane)
 
 
 def put_on_each(tree: Any) -> Any:
-    return jax.device_put(tree, NamedSharding(_mesh(), PartitionSpec()))
-
-
-@functools.cache
-def _mesh() -> Mesh:
-    return Mesh(jax.local_devices(), ("lane",), axis_types=(AxisType.Auto,))
+    return jax.device_put(tree, local().on_each)

@@ -124,7 +124,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--slices", metavar="N", type=_whole(1), help="how many jobs share the search")
     add("--partition", metavar="NAME")
     add("--account", metavar="NAME")
-    add("--gpus", metavar="N", type=_whole(0), help="default: 0")
+    add("--gpus", metavar="N", type=_whole(0), help="default: none under Slurm, and locally all")
     add("--cpus", metavar="N", type=_whole(1), help="default: 4")
     add("--memory", metavar="GB", type=_whole(1), help="default: the cluster's")
     add("--time", metavar="LIMIT", type=_minutes, help="minutes, or H:MM:SS; default: 240")

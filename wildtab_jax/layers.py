@@ -37,7 +37,8 @@ class Linear(nn.Module):
 
 def _transposing_pays(rows: jax.Array) -> bool:
     """Whether XLA is slow on a transposed left operand, and this one fits in the cache."""
-    return jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu" and rows.size <= 2**14
+    on_one_cpu = jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty
+    return jax.__version_info__ < (0, 11) and on_one_cpu and rows.size <= 2**14
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

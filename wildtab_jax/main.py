@@ -74,7 +74,7 @@ def _launch(args: argparse.Namespace, config: Config, workdir: Path) -> None:
         bool(args.local),
         args.partition,
         args.account,
-        args.gpus or 0,
+        args.gpus,
         args.cpus,
         args.memory,
         args.time,

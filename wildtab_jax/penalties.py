@@ -7,13 +7,14 @@ with a negative id is padding. Results have at least single precision.
 Penalties carry no weights and no schedules: those belong to `wildtab_jax.objectives`.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from wildtab_jax.groups import Groups, gram, group
 from wildtab_jax.risks import as_accurate, check_shapes, row_losses, scale_gradients
@@ -24,7 +25,8 @@ PerDomain = Annotated[jax.Array, "domain"]
 Scalar = Annotated[jax.Array, ""]
 
 _MMD_GAMMAS = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
-_EQRM_BISECTIONS = 32
+_BISECTIONS = 32
+_GRID_ROUNDS, _GRID_POINTS = 3, 2**11
 
 
 def coral(
@@ -170,13 +172,14 @@ def eqrm(risks: PerDomain, quantile: ArrayLike, present: PerDomain | None = None
     span = filled.max() - filled.min()
     offsets, slope = jax.lax.stop_gradient(((lowest - risks) / bandwidth, span / bandwidth))
 
-    def halve(_: int, bracket: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
-        middle, move = bracket
-        too_high = ndtr(offsets + middle * slope).sum(where=present) / count > quantile
-        return jnp.where(too_high, middle - move, middle + move), move / 2
+    def is_too_high(position: Scalar) -> Scalar:
+        return ndtr(offsets + position * slope).sum(where=present) / count > quantile
 
-    whole = jnp.full_like(span, 0.5), jnp.full_like(span, 0.25)
-    position, _ = jax.lax.fori_loop(0, _EQRM_BISECTIONS, halve, whole)
+    # Both find 32 bits or more. An accelerator pays for each round, and a CPU for each point.
+    position = jax.lax.platform_dependent(
+        cpu=functools.partial(_bisect, is_too_high, span.dtype),
+        default=functools.partial(_grid_search, is_too_high, span.dtype),
+    )
     return lowest + position * span
 
 
@@ -196,6 +199,27 @@ def group_dro(
     shares = jax.nn.log_softmax(before + eta * jax.lax.stop_gradient(risks), where=present)
     after = jnp.where(present, shares + jax.nn.logsumexp(before, where=present), before)
     return jnp.sum(jnp.exp(jax.lax.stop_gradient(shares)) * risks), after
+
+
+def _bisect(is_too_high: Callable[[Scalar], Scalar], dtype: DTypeLike) -> Scalar:
+    """The point between 0 and 1 at which `is_too_high` turns true."""
+
+    def halve(_: int, bracket: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
+        middle, move = bracket
+        return jnp.where(is_too_high(middle), middle - move, middle + move), move / 2
+
+    whole = jnp.asarray(0.5, dtype), jnp.asarray(0.25, dtype)
+    return jax.lax.fori_loop(0, _BISECTIONS, halve, whole)[0]
+
+
+def _grid_search(is_too_high: Callable[[Scalar], Scalar], dtype: DTypeLike) -> Scalar:
+    """The point between 0 and 1 at which `is_too_high` turns true, with no loop."""
+    low, spacing = jnp.zeros((), dtype), 1.0
+    for _ in range(_GRID_ROUNDS):
+        spacing /= _GRID_POINTS
+        points = low + spacing * jnp.arange(1, _GRID_POINTS + 1, dtype=dtype)
+        low += spacing * jnp.minimum((~jax.vmap(is_too_high)(points)).sum(), _GRID_POINTS - 1)
+    return low
 
 
 def _mean_gap(groups: Groups, kernel: ArrayLike, ddof: int) -> Scalar:

@@ -25,13 +25,11 @@ _DEFAULT_EPOCHS, _DEFAULT_STEPS = 5, (2000, 10_000)
 # Up to this much work in a padded run, padding costs less than compiling for each shape. A plain
 # MLP's runs share a few shapes, while every draw of an embedding has its own.
 _PADDED_FLOPS, _PADDED_EMBEDDING_FLOPS = 2e10, 1e12
-# An accelerator takes as long over a step of up to this much work as over a smaller one.
-_WIDE_PADDED_STEP_FLOPS = 1e9
 _MAX_BASELINE_DRAWS = 8
 
 
 class Batch(NamedTuple):
-    """Runs that share a program, and train on one core, or else on all devices."""
+    """Runs that share a program, and train on one core. An accelerator joins many batches."""
 
     program: Program
     runs: tuple[Run, ...]
@@ -85,7 +83,7 @@ class Plan:
         exact = self.exact_program(run)
         padded = exact._replace(model=exact.model.bucket(self.methods.model_space))
         flops, is_plain = self._model_flops(padded), self.config.model.name == "mlp"
-        if self.wide and not (is_plain and flops > _WIDE_PADDED_STEP_FLOPS):
+        if self.wide:  # the joint step drops the layers that a run does not have
             return padded
         is_long = self.steps * flops > (_PADDED_FLOPS if is_plain else _PADDED_EMBEDDING_FLOPS)
         return exact if is_long else padded
@@ -126,12 +124,9 @@ class Plan:
             for run in self.runs
         }
         runs = sorted(self.runs, key=lambda run: (run.id.method, work[run.id], run.id))
-        # Whole numbers, since sums of floats differ between versions of Python.
-        costs = [math.ceil(work[run.id]) for run in runs]
-        total = sum(costs)
         shares: list[list[Run]] = [[] for _ in range(count)]
-        for run, cost, end in zip(runs, costs, itertools.accumulate(costs), strict=True):
-            shares[(2 * end - cost) * count // (2 * total)].append(run)
+        for run, share in zip(runs, equal_shares([work[r.id] for r in runs], count), strict=True):
+            shares[share].append(run)
         return shares
 
     def batches(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Batch]:
@@ -140,6 +135,8 @@ class Plan:
         for run in runs:
             if not run.id.is_baseline:
                 groups[run.id not in started and not self.wide, self.program(run)].append(run)
+        if groups:
+            devices.check_precision(self.config.model.precision, devices.local().device)
         batches = []
         for fresh, program in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
             # A run left over joins the first batch and takes turns there, so that no lane idles.
@@ -205,6 +202,15 @@ def make_plan(config: Config, dataset: Dataset) -> Plan:
         tuple(runs),
         (*dataset.notes, *notes),
     )
+
+
+def equal_shares(work: Iterable[float], count: int) -> list[int]:
+    """For each piece of work in a row, which of `count` equal stretches its middle lies in."""
+    # Whole numbers, since sums of floats differ between versions of Python.
+    costs = [math.ceil(each) for each in work]
+    total = sum(costs)
+    ends = itertools.accumulate(costs)
+    return [(2 * end - cost) * count // (2 * total) for cost, end in zip(costs, ends, strict=True)]
 
 
 def evenly_spaced(length: int, most: int) -> tuple[int, ...]:

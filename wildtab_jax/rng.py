@@ -16,11 +16,32 @@ from jax.typing import ArrayLike
 _GOLDEN = np.uint32(0x9E3779B9)
 # The multipliers of Chris Wellons's public-domain "lowbias32" hash.
 _FIRST, _SECOND = np.uint32(0x7FEB352D), np.uint32(0x846CA68B)
+_PROPOSALS = 12  # each is accepted 19 times in 20, so all fail less than once in 10^15
 
 
 def key(seed: ArrayLike) -> jax.Array:
     """Like `jax.random.key`, for a 32-bit seed."""
     return jax.random.key(seed, impl=_COUNTER_HASH)
+
+
+def beta(key: jax.Array, a: ArrayLike, b: ArrayLike) -> jax.Array:
+    """One draw from Beta(a, b), for scalar `a` and `b`.
+
+    `jax.random.beta` loops until it accepts a proposal, which makes an accelerator wait for the
+    host. This makes a fixed number of Marsaglia and Tsang's (2000) proposals at once.
+    """
+    normal_key, accept_key, boost_key = jax.random.split(key, 3)
+    shapes = jnp.array([a, b], float)
+    # A Gamma(s) variable is a Gamma(s + 1) one times U^(1/s). Logarithms keep a small s in range.
+    d, x = shapes + 2 / 3, jax.random.normal(normal_key, (_PROPOSALS, 2))
+    v = (1 + x / jnp.sqrt(9 * d)) ** 3
+    log_v = jnp.log(jnp.where(v > 0, v, 1))
+    threshold = -jax.random.exponential(accept_key, x.shape)
+    accepted = (v > 0) & (threshold < x**2 / 2 + d * (1 - v + log_v))
+    first = jnp.arange(_PROPOSALS)[:, None] == accepted.argmax(axis=0)
+    boost = -jax.random.exponential(boost_key, (2,)) / jnp.maximum(shapes, 1e-30)
+    log_gammas = jnp.log(d) + log_v.sum(axis=0, where=first) + boost
+    return jax.nn.sigmoid(log_gammas[0] - log_gammas[1])
 
 
 def _hash(counter: jax.Array, offset: ArrayLike, salt: ArrayLike) -> jax.Array:

@@ -18,6 +18,7 @@ from wildtab_jax import devices
 
 SECTIONS = {
     "erm": training.erm,
+    "search": training.search,
     "objectives": training.objectives,
     "shapes": training.shapes,
     "models": training.models,

@@ -13,7 +13,8 @@ import pandas as pd
 
 from experiments.benchmark import training
 from experiments.benchmark.commands import made_up_table
-from experiments.benchmark.training import Options, Section, Shape
+from experiments.benchmark.training import Options, Section
+from experiments.random_data import Shape
 from wildtab_jax import api, penalties
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.sweep.pool import train_runs

@@ -22,12 +22,12 @@ import pandas as pd
 
 from experiments.benchmark import torch_baselines
 from experiments.benchmark.torch_baselines import Hparams, Problem
+from experiments.random_data import Shape, random_dataset
 from wildtab_jax import devices
 from wildtab_jax.config import default_config, override
-from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.models import model_width
 from wildtab_jax.plan import Plan, make_plan
-from wildtab_jax.records import HELD_OUT_SPLITS, OBJECTIVE_NAMES, Run
+from wildtab_jax.records import OBJECTIVE_NAMES, PAPER_OBJECTIVES, Run
 from wildtab_jax.sweep.cost import matmul_rate
 from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables
@@ -36,6 +36,7 @@ from wildtab_jax.trainer.step import Program
 os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")  # PyTorch needs the rest of a GPU
 
 Section = Iterator[tuple[str, pd.DataFrame]]
+Contender = tuple[str, Callable[[], float]]  # the second measures its seconds for one step
 # PyTorch is timed for this share of the steps, which is ample to reach its steady state.
 TORCH_SHARE = 0.1
 PAPER_STEPS = 400_000
@@ -46,20 +47,6 @@ class Options(NamedTuple):
     rounds: int
     precision: str
     compile: bool
-
-
-class Shape(NamedTuple):
-    """The vessel data's, by default."""
-
-    inputs: int = 10
-    width: int | None = 64
-    batch_size: int = 128
-    domains: int = 4
-    rows: int = 500_000
-    classes: int = 0
-    steps: int = 2000
-    draws: int = 20
-    seeds: int = 3
 
 
 WEATHER = Shape(123, 512, 1024, 3, 100_000, steps=100, draws=10, seeds=1)
@@ -74,21 +61,6 @@ class Excerpt(Plan):
 
 def on_gpu() -> bool:
     return jax.default_backend() == "gpu"
-
-
-def random_dataset(shape: Shape, held_out: int = 0) -> Dataset:
-    random = np.random.default_rng(0)
-
-    def split(size: int) -> Split:
-        x = random.standard_normal((size, shape.inputs), np.float32)
-        y = np.sin(x.sum(axis=1), dtype=np.float64)
-        labels = pd.Categorical(np.arange(size) * shape.domains // size)
-        targets = random.integers(shape.classes, size=size) if shape.classes else y
-        return Split(x, targets, labels, np.arange(size))
-
-    splits = {"train": split(shape.rows)}
-    splits |= {name: split(held_out or shape.domains) for name in HELD_OUT_SPLITS}
-    return Dataset(splits, (), 0.0, 1.0, "", classes=list(map(str, range(shape.classes))))
 
 
 def plan_for(shape: Shape, options: Options, held_out: int = 0, **more: Any) -> Plan:
@@ -114,15 +86,26 @@ def plan_for(shape: Shape, options: Options, held_out: int = 0, **more: Any) -> 
 def ours(plan: Plan) -> Callable[[], float]:
     """Times a whole search, from initialising its runs to their last scores: seconds a step."""
     tables = Tables(plan.dataset)
+    _seconds(plan, tables)
+    return lambda: _seconds(plan, tables) / plan.steps
 
-    def measure() -> float:
-        start = time.perf_counter()
-        for _ in train_runs(plan, tables, plan.batches(plan.runs), [], {}, threading.Event()):
-            pass
-        return (time.perf_counter() - start) / plan.steps
 
-    measure()
-    return measure
+def steady(plan: Plan) -> Callable[[], float]:
+    """Times what further periods of training and scoring add to a search: seconds a step.
+
+    On a GPU, a search that is short enough to time spends much of that in starting and ending.
+    """
+    tables = Tables(plan.dataset)
+    longer = dataclasses.replace(plan, evaluations=tuple(plan.steps * n for n in range(1, 5)))
+    _seconds(plan, tables)
+    return lambda: (_seconds(longer, tables) - _seconds(plan, tables)) / (longer.steps - plan.steps)
+
+
+def _seconds(plan: Plan, tables: Tables) -> float:
+    start = time.perf_counter()
+    for _ in train_runs(plan, tables, plan.batches(plan.runs), [], {}, threading.Event()):
+        pass
+    return time.perf_counter() - start
 
 
 def peak_rate(precision: str = "float32") -> float:
@@ -136,7 +119,7 @@ def floor(plan: Plan) -> Callable[[], float]:
     return lambda: flops / peak_rate(plan.config.model.precision)
 
 
-def best_of(contenders: Sequence[tuple[str, Callable[[], float]]], rounds: int) -> dict[str, float]:
+def best_of(contenders: Sequence[Contender], rounds: int) -> dict[str, float]:
     best: dict[str, float] = {}
     for name, measure in list(contenders) * rounds:
         best[name] = min(best.get(name, np.inf), measure())
@@ -144,32 +127,63 @@ def best_of(contenders: Sequence[tuple[str, Callable[[], float]]], rounds: int) 
 
 
 def erm(options: Options) -> Section:
-    vessel = Shape(draws=200, steps=4000) if on_gpu() else Shape()
-    weather = WEATHER._replace(steps=500, seeds=3) if on_gpu() else WEATHER
-    for title, shape in (("vessel", vessel), ("Weather's", weather)):
+    if on_gpu():
+        return  # there `search` times what users run
+    for title, shape, sizes in (("vessel", Shape(), (4, 8, 16)), ("Weather's", WEATHER, (2,))):
         plan = plan_for(shape, options)
-        sizes = (32, 128) if on_gpu() else (4, 8, 16) if shape is vessel else (2,)
-        modes = [
-            "eager",
-            *(["graph"] if on_gpu() else []),
-            *(["compile"] if options.compile else []),
-        ]
-        with _torch_workers() as pool:
-            in_torch = functools.partial(_time_torch, plan, pool)
-            contenders = [(FLOOR, floor(plan)), (OURS, ours(plan))]
-            for mode in modes:
-                contenders += [
-                    (f"PyTorch, packed, {mode}", functools.partial(in_torch, "packed", size, mode))
-                    for size in sizes
-                ]
-                contenders.append(
-                    (f"PyTorch loop, {mode}", functools.partial(in_torch, "lean", 1, mode))
-                )
-            best = best_of(contenders, options.rounds)
-        rows = [_row(name, seconds, plan, best[FLOOR]) for name, seconds in best.items()]
-        ratios = [f"{seconds / best[OURS]:.2f}x" for seconds in best.values()]
-        table = pd.DataFrame(rows).assign(**{"time over ours": ratios})
+        table = _against_torch(plan, options, [(OURS, ours(plan))], sizes, TORCH_SHARE * plan.steps)
         yield f"{len(plan.runs)} ERM runs at {title} size", table
+
+
+def search(options: Options) -> Section:
+    """The paper's ten objectives, on a GPU. PyTorch trains as many runs, but all of them by ERM."""
+    if not on_gpu():
+        return
+    # The vessel search is whole. At Weather's size this is a quarter, which fills one program.
+    weather = WEATHER._replace(steps=100, draws=15)
+    for title, shape, steps in (("vessel", Shape(), 50), ("Weather's", weather, 10)):
+        plan = plan_for(shape, options, objective=PAPER_OBJECTIVES)
+        contenders = [
+            (f"{OURS}, ten objectives", steady(plan)),
+            (f"{OURS}, all by ERM", steady(_all_by_erm(plan))),
+        ]
+        table = _against_torch(plan, options, contenders, (256,), steps)
+        yield f"A search of {len(plan.runs)} runs at {title} size, in {options.precision}", table
+
+
+def _all_by_erm(plan: Plan) -> Plan:
+    """As many runs, of the same shapes."""
+    runs = [
+        Run(
+            run.id._replace(objective="erm", draw=index),
+            {name: run.hparams[name] for name in plan.methods.model_space},
+        )
+        for index, run in enumerate(plan.runs)
+    ]
+    return dataclasses.replace(plan, runs=tuple(runs))
+
+
+def _against_torch(
+    plan: Plan, options: Options, own: list[Contender], sizes: Sequence[int], steps: float
+) -> pd.DataFrame:
+    """PyTorch packs up to each of `sizes` runs, and is timed for `steps` steps."""
+    modes = ["eager", *(["graph"] if on_gpu() else []), *(["compile"] if options.compile else [])]
+    # A loop takes as long over each objective's runs, since they have the same shapes.
+    one_objective = [run for run in plan.runs if run.id.objective == "erm"]
+    with _torch_workers() as pool:
+        in_torch = functools.partial(_time_torch, plan, pool, round(steps))
+        contenders = [(FLOOR, floor(plan)), *own]
+        for mode in modes:
+            packed = functools.partial(in_torch, plan.runs, "packed", mode)
+            contenders += [
+                (f"PyTorch, packed, {mode}", functools.partial(packed, size)) for size in sizes
+            ]
+            loop = functools.partial(in_torch, one_objective, "lean", mode, 1)
+            contenders.append((f"PyTorch loop, {mode}", loop))
+        best = best_of(contenders, options.rounds)
+    rows = [_row(name, seconds, plan, best[FLOOR]) for name, seconds in best.items()]
+    ratios = [f"{seconds / best[own[0][0]]:.2f}x" for seconds in best.values()]
+    return pd.DataFrame(rows).assign(**{"time over ours": ratios})
 
 
 def objectives(options: Options) -> Section:
@@ -211,8 +225,9 @@ def models(options: Options) -> Section:
     for model, shape, short in cases:
         plan = plan_for(shape, options, model=model, short=short)
         name = f"{model}, padded as in a short search" if short else model
+        steps = round(TORCH_SHARE * plan.steps)
         with _torch_workers() as pool:
-            loop = functools.partial(_time_torch, plan, pool, "lean", 1, "eager")
+            loop = functools.partial(_time_torch, plan, pool, steps, plan.runs, "lean", "eager", 1)
             best = best_of(
                 [(FLOOR, floor(plan)), (OURS, ours(plan)), ("loop", loop)], options.rounds
             )
@@ -224,7 +239,7 @@ def models(options: Options) -> Section:
 def _row(name: str, seconds: float, plan: Plan, least: float) -> dict[str, str]:
     return {
         "": name,
-        "µs a run-step": f"{seconds / len(plan.runs) * 1e6:.1f}",
+        "µs a run-step": f"{seconds / len(plan.runs) * 1e6:.{2 if on_gpu() else 1}f}",
         "of the matrix-product rate": f"{least / seconds:.0%}",
     }
 
@@ -239,8 +254,16 @@ def _torch_workers() -> Iterator[Executor]:
         yield pool
 
 
-def _time_torch(plan: Plan, pool: Executor, trainer: str, pack_size: int, mode: str) -> float:
-    """Seconds a step for the whole search, as if its work divided evenly among the workers."""
+def _time_torch(
+    plan: Plan,
+    pool: Executor,
+    steps: int,
+    runs: Sequence[Run],
+    trainer: str,
+    mode: str,
+    pack_size: int,
+) -> float:
+    """Seconds a step for the whole search, from its `runs`, as if the workers shared it evenly."""
     training, config = plan.dataset.splits["train"], plan.config
     problem = Problem(
         training.inputs,
@@ -252,13 +275,12 @@ def _time_torch(plan: Plan, pool: Executor, trainer: str, pack_size: int, mode: 
         config.model.precision,
         mode,
     )
-    steps = max(1, round(TORCH_SHARE * plan.steps))
-    packs = _make_packs([run.hparams for run in plan.runs], pack_size)
+    packs = _make_packs([run.hparams for run in runs], pack_size)
     shares = [
         pool.submit(torch_baselines.train_share, trainer, problem, packs[each :: _workers()], steps)
         for each in range(_workers())
     ]
-    return sum(share.result() for share in shares) / _workers() / steps
+    return sum(share.result() for share in shares) / _workers() / steps * len(plan.runs) / len(runs)
 
 
 def _make_packs(runs: Sequence[Hparams], size: int) -> list[list[Hparams]]:

@@ -5,6 +5,7 @@ Only the store knows what is done. The scheduler is asked merely which jobs are 
 
 import contextlib
 import json
+import os
 import subprocess
 import time
 from collections.abc import Sequence
@@ -88,9 +89,12 @@ def show_status(workdir: Path, console: Console) -> None:
 
 
 def _slurm_queue() -> dict[str, str]:
-    command = ["squeue", "--noheader", "--array", f"--name={JOB_NAME}", "--format=%i %T"]
+    # A live job that is left out reads as failed. So none may be hidden by its partition, nor by
+    # the user's own defaults for squeue.
+    command = ["squeue", "--all", "--noheader", "--array", f"--name={JOB_NAME}", "--format=%i %T"]
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     for pause in (*_RETRY_SECONDS, 0):  # a busy controller times out now and then
-        answer = subprocess.run(command, capture_output=True, text=True, check=False)
+        answer = subprocess.run(command, capture_output=True, text=True, check=False, env=plain)
         if not answer.returncode:
             break
         time.sleep(pause)

@@ -15,6 +15,7 @@ from filelock import FileLock
 from rich.console import Console
 
 from wildtab_jax import workflow
+from wildtab_jax.devices import JAX_MEMORY_SHARE
 from wildtab_jax.errors import UserError, listing
 from wildtab_jax.launch import handover, status
 from wildtab_jax.launch.status import Job, Status
@@ -27,6 +28,7 @@ POLL_SECONDS = {"slurm": 10.0, "local": 1.0}
 _SLURM_MINUTES, _SLURM_CPUS, _LOCAL_MINUTES = 240, 4, 10**7
 _WARNING_SECONDS = 90  # before the time limit
 _MAX_TIMEOUTS = 100
+_VISIBLE, _MEMORY_SHARE = "CUDA_VISIBLE_DEVICES", "XLA_PYTHON_CLIENT_MEM_FRACTION"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Resources:
     local: bool = False
     partition: str | None = None
     account: str | None = None
-    gpus: int = 0
+    gpus: int | None = None
     cpus: int | None = None
     memory: int | None = None  # GB
     minutes: int | None = None
@@ -152,6 +154,8 @@ def _to_slurm(tasks: Sequence[SliceTask], folder: Path, resources: Resources) ->
         # Slurm 22.05 stopped passing this on to srun.
         srun_args=[f"--cpus-per-task={resources.cpus or _SLURM_CPUS}"],
         wckey=None,
+        # A cluster with JobRequeue=0 would otherwise refuse a slice that asks to go on.
+        additional_parameters={"requeue": True},
         stderr_to_stdout=True,
     )
     try:
@@ -165,21 +169,33 @@ def _to_slurm(tasks: Sequence[SliceTask], folder: Path, resources: Resources) ->
 
 def _to_this_machine(tasks: Sequence[SliceTask], folder: Path, resources: Resources) -> list:
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    gpus, jobs = _visible_gpus(tasks[0].part[1] * resources.gpus), []
+    environments, jobs = _gpu_environments(tasks[0].part[1], resources.gpus), []
     for position, task in enumerate(tasks):
         executor = submitit.LocalExecutor(folder, max_num_timeout=_MAX_TIMEOUTS)
         executor.update_parameters(
             timeout_min=resources.minutes or _LOCAL_MINUTES, stderr_to_stdout=True
         )
         own = cores[position :: len(tasks)] if len(cores) >= len(tasks) else ()
-        own_gpus = gpus[task.part[0] * resources.gpus :][: resources.gpus]
-        jobs.append(executor.submit(dataclasses.replace(task, cores=own, gpus=own_gpus)))
+        placed = dataclasses.replace(task, cores=own, environment=environments[task.part[0]])
+        jobs.append(executor.submit(placed))
     return jobs
+
+
+def _gpu_environments(slices: int, each: int | None) -> list[dict[str, str | None]]:
+    """The variables that give each local slice `each` GPUs, or else a share of them all."""
+    if each is not None:
+        gpus = _visible_gpus(slices * each)
+        return [{_VISIBLE: ",".join(gpus[index * each :][:each])} for index in range(slices)]
+    # submitit hides every GPU, and the first slice to start would take most of their memory.
+    shared = {_VISIBLE: os.environ.get(_VISIBLE)}
+    if not os.environ.keys() & {_MEMORY_SHARE, "XLA_CLIENT_MEM_FRACTION"}:
+        shared[_MEMORY_SHARE] = f"{JAX_MEMORY_SHARE / slices:.4f}"
+    return [shared] * slices
 
 
 def _visible_gpus(count: int) -> list[str]:
     """Of those that this process was given, so that no slice takes someone else's."""
-    given = os.environ.get("CUDA_VISIBLE_DEVICES")
+    given = os.environ.get(_VISIBLE)
     gpus = list(map(str, range(count))) if given is None else given.replace(",", " ").split()
     if len(gpus) < count:
         raise UserError(f"--slices and --gpus need {count} GPUs, but CUDA_VISIBLE_DEVICES={given}.")

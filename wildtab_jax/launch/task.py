@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from submitit.helpers import Checkpointable
@@ -20,7 +20,7 @@ class SliceTask(Checkpointable):
     Attributes:
         search_path: The launcher's, on which a user's own modules lie.
         cores: Those of this machine to keep to, if any are named.
-        gpus: Likewise.
+        environment: Variables to set, or with None to remove, before JAX looks for devices.
     """
 
     workdir: Path
@@ -28,13 +28,16 @@ class SliceTask(Checkpointable):
     part: tuple[int, int]
     search_path: Sequence[str]
     cores: Sequence[int] = ()
-    gpus: Sequence[str] = ()
+    environment: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
 
     def __call__(self) -> None:
         if self.cores and hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, self.cores)
-        if self.gpus:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(self.gpus)
+        for name, value in self.environment.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
         sys.path += [each for each in self.search_path if each not in sys.path]
         # submitit would requeue at once on its signal. The sweep must save first.
         stop, warned = threading.Event(), threading.Event()

@@ -1,7 +1,7 @@
 """What the trainer and the plan know about a model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import flax.linen as nn
 import jax
@@ -44,6 +44,18 @@ class Model(nn.Module):
     def bucket(self, space: Space) -> "Model":
         """The padded model that it shares with other draws from `space`."""
         return self
+
+    def trimmed(self, models: Sequence["Model"]) -> "Model":
+        """This padded model, without the stages that none of the `models` in its bucket has."""
+        return self
+
+    def stages(self) -> tuple[nn.Module, ...]:
+        """Modules that make up the model when applied in turn, and name their variables as it does.
+
+        Runs of different models can apply an equal stage together. Each stage is called as the
+        model is. The last returns what the model does, and the others `[row, width]` values.
+        """
+        return (self,)
 
 
 def bucket_size(size: int, declared: Hyperparameter) -> int:

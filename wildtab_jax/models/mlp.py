@@ -1,5 +1,7 @@
 """The paper's MLP, on the inputs themselves or on an embedding of each."""
 
+from collections.abc import Sequence
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -26,16 +28,8 @@ class MLP(Model):
     def __call__(
         self, x: jax.Array, hparams: Hparams, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        if self.embedding:
-            x = self.embedding(x, hparams)
         for index in range(self.layers):
-            hidden = Linear(self.width, input_axes=x.ndim - 1, name=f"hidden_{index}")(x)
-            if train:
-                hidden = relu_dropout(hidden, hparams["dropout"], self.make_rng("dropout"))
-            else:
-                hidden = nn.relu(hidden)
-            may_skip = self.padded and index > 0
-            x = jnp.where(index < hparams["layers"], hidden, x) if may_skip else hidden
+            x = _hidden(self, index, x, hparams, self.make_rng("dropout") if train else None)
         return x, Linear(self.outputs, name="head")(x)
 
     @nn.nowrap
@@ -53,3 +47,49 @@ class MLP(Model):
             padded=bool(depths),
             embedding=self.embedding and self.embedding.bucket(space),
         )
+
+    @nn.nowrap
+    def trimmed(self, models: Sequence[Model]) -> "MLP":
+        layers = max(each.layers for each in models)
+        return self.clone(layers=layers, padded=self.padded and len(models) > 1)
+
+    @nn.nowrap
+    def stages(self) -> tuple[nn.Module, ...]:
+        first = _Hidden(self.width, 0, self.embedding)
+        rest = (_Hidden(self.width, index, None, self.padded) for index in range(1, self.layers))
+        return first, *rest, _Head(self.outputs)
+
+
+class _Hidden(nn.Module):
+    width: int
+    index: int
+    embedding: Embedding | None = None
+    padded: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array, hparams: Hparams, *, train: bool) -> jax.Array:
+        # The whole model has drawn a key for each earlier layer.
+        keys = [self.make_rng("dropout") if train else None for _ in range(self.index + 1)]
+        return _hidden(self, self.index, x, hparams, keys[-1])
+
+
+class _Head(nn.Module):
+    outputs: int
+
+    @nn.compact
+    def __call__(
+        self, x: jax.Array, hparams: Hparams, *, train: bool
+    ) -> tuple[jax.Array, jax.Array]:
+        return x, Linear(self.outputs, name="head")(x)
+
+
+def _hidden(
+    owner: MLP | _Hidden, index: int, x: jax.Array, hparams: Hparams, key: jax.Array | None
+) -> jax.Array:
+    """One hidden layer, with dropout if there is a `key`. The first includes the embedding."""
+    if owner.embedding and index == 0:
+        x = owner.embedding(x, hparams)
+    hidden = Linear(owner.width, input_axes=x.ndim - 1, name=f"hidden_{index}")(x)
+    hidden = nn.relu(hidden) if key is None else relu_dropout(hidden, hparams["dropout"], key)
+    may_skip = owner.padded and index > 0
+    return jnp.where(index < hparams["layers"], hidden, x) if may_skip else hidden

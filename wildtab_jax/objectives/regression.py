@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from wildtab_jax import rng
 from wildtab_jax.objectives.interface import Batch, Outputs, objective
 from wildtab_jax.penalties import Scalar
 from wildtab_jax.spaces import log_uniform
@@ -27,12 +28,12 @@ def mix_similar_rows(
     partner_key, share_key = jax.random.split(key)
     targets = batch.targets.reshape(-1)
     closeness = -0.5 * jnp.square((targets[:, None] - targets) / mixup_bandwidth)
-    closeness = jnp.fill_diagonal(closeness, -jnp.inf, inplace=False)
+    closeness = jnp.where(jnp.eye(len(targets), dtype=bool), -jnp.inf, closeness)
     # One uniform number for each row, where `categorical` would draw one for each pair.
     cumulative = jax.nn.softmax(closeness).cumsum(axis=1)
     below = (1 - jax.random.uniform(partner_key, (len(targets), 1))) * cumulative[:, -1:]
     partners = (cumulative < below).sum(axis=1)
-    share = jax.random.beta(share_key, mixup_alpha, mixup_alpha, dtype=targets.dtype)
+    share = rng.beta(share_key, mixup_alpha, mixup_alpha).astype(targets.dtype)
 
     def mix(values: jax.Array) -> jax.Array:
         others = values.reshape(len(targets), -1)[partners].reshape(values.shape)

@@ -1,24 +1,41 @@
 """One batch of runs, from where they stand to their end: train, validate, keep the best, test."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from wildtab_jax.models import at_true_shape, fit_constants
-from wildtab_jax.objectives.interface import Params
 from wildtab_jax.plan import Plan
-from wildtab_jax.records import VALID_SPLITS, Arrays, Run, RunId, Snapshot
+from wildtab_jax.records import VALID_SPLITS, Run, RunId, Snapshot
 from wildtab_jax.sweep import ledger
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.tables import Scores, Tables
 from wildtab_jax.trainer import lanes
+from wildtab_jax.trainer.lanes import Stacked
 from wildtab_jax.trainer.programs import Trainer
+from wildtab_jax.trainer.scoring import Sums
 from wildtab_jax.trainer.step import Spec
 
 T = TypeVar("T")
+
+
+class _Call(NamedTuple):
+    """What a call to the device will have done, once its arrays are ready.
+
+    Attributes:
+        steps: `[lane]`, how many each has taken in all.
+        due: The evaluation of each lane that has reached one.
+        sums: For each validation split, if any lane is due.
+    """
+
+    states: Stacked
+    steps: np.ndarray
+    due: dict[int, int]
+    sums: dict[str, Sums]
 
 
 def train_batch(
@@ -29,11 +46,13 @@ def train_batch(
     saved: Mapping[RunId, Snapshot],
 ) -> Iterator[list[Progress]]:
     """Yields after each short stretch of work. Stopping at any of them is safe."""
-    runs = [saved.get(run.id) or _untrained(plan, tables, run) for run in batch]
+    runs = [saved.get(run.id) or untrained(plan, tables, run) for run in batch]
     # With more runs than lanes they take turns: AB, CA and BC, each for half the length.
     turn = plan.steps if len(runs) <= trainer.lanes else -(-plan.steps // trainer.lanes)
     while waiting := [index for index, run in enumerate(runs) if run.record.step < plan.steps]:
         active = sorted(waiting, key=lambda index: runs[index].record.step)[: trainer.lanes]
+        if trainer.joint:
+            active = list(range(len(runs)))
         for progress in _train(plan, tables, trainer, [runs[i] for i in active], turn):
             yield progress
         for index, each in zip(active, progress, strict=True):
@@ -41,7 +60,7 @@ def train_batch(
     yield from _test(plan, tables, trainer, runs)
 
 
-def _untrained(plan: Plan, tables: Tables, run: Run) -> Snapshot:
+def untrained(plan: Plan, tables: Tables, run: Run) -> Snapshot:
     program = plan.exact_program(run)
     constants = fit_constants(program.model, run.hparams, tables.bins, tables.linear)
     model = at_true_shape(program.model, constants)
@@ -54,71 +73,84 @@ def _train(
     plan: Plan, tables: Tables, trainer: Trainer, runs: list[Snapshot], turn: int
 ) -> Iterator[list[Progress]]:
     """Takes each run up to `turn` steps further, validating it whenever it is due."""
-    specs = lanes.stack_specs(_fill([run.record.run for run in runs], trainer))
-    states = lanes.stack(_fill([run.state for run in runs], trainer), trainer.like)
-    starts = np.array(_fill([run.record.step for run in runs], trainer), np.int32)
+    calls = _calls(plan, tables, trainer, _fill(runs, trainer), turn)
+    # The device has its next call in hand while this waits for the last, and enters its scores.
+    for call, _ in itertools.pairwise(itertools.chain(calls, [None])):
+        assert call
+        jax.block_until_ready(call.states.trees)
+        runs = [ledger.amend(run, step=int(call.steps[lane])) for lane, run in enumerate(runs)]
+        scores, weights = _lane_scores(tables, call.sums), call.states.weights()
+        for lane, run in enumerate(runs):
+            if lane in call.due:
+                own = functools.partial(weights.unstack, lane, like=lanes.weights_in(run.state))
+                runs[lane] = ledger.validated(run, call.due[lane], scores[lane], own, tables)
+        yield [Progress(run, call.states, lane) for lane, run in enumerate(runs)]
+
+
+def _calls(
+    plan: Plan, tables: Tables, trainer: Trainer, runs: list[Snapshot], turn: int
+) -> Iterator[_Call]:
+    """Hands work to the device, and never waits for it."""
+    specs = lanes.stack_specs([run.record.run for run in runs], trainer.specs)
+    states = lanes.stack([run.state for run in runs], trainer.states)
+    starts = np.array([run.record.step for run in runs], np.int32)
     ends = starts + trainer.in_step(np.minimum(turn, plan.steps - starts))
-    earlier = None
     while (starts < ends).any():
         upcoming = np.searchsorted(plan.evaluations[:-1], starts, side="right")
         due_at = np.take(plan.evaluations, upcoming)
-        steps = trainer.in_step((np.minimum(due_at, ends) - starts).clip(max=trainer.block))
-        states = trainer.advance(specs, states, tables.train, starts, steps)
-        if earlier:  # the device has its next call in hand while this waits for the last
-            jax.block_until_ready(earlier[0].states)
-            yield earlier
-
-        starts = starts + steps
-        runs = [ledger.amend(run, step=int(starts[lane])) for lane, run in enumerate(runs)]
-        if due := [
-            lane for lane in range(len(runs)) if steps[lane] and starts[lane] == due_at[lane]
-        ]:
-            scores = _score(plan, tables, trainer, states.weights, specs, VALID_SPLITS)
-            for lane in due:
-                weights = functools.partial(_weights, states.weights, lane, runs[lane])
-                runs[lane] = ledger.validated(
-                    runs[lane], upcoming[lane], scores[lane], weights, tables
-                )
-        earlier = [Progress(run, states, lane) for lane, run in enumerate(runs)]
-    if earlier:
-        jax.block_until_ready(states)
-        yield earlier
+        steps = trainer.in_step((np.minimum(due_at, ends) - starts).clip(max=trainer.most_steps))
+        moved = trainer.advance(specs, states.trees, tables.train, starts, steps)
+        states, starts = Stacked(trainer.states, moved), starts + steps
+        arrived = np.flatnonzero((starts == due_at) & (steps > 0))
+        due = {int(lane): upcoming[lane] for lane in arrived}
+        sums = _sums(tables, trainer, specs, states.weights(), VALID_SPLITS if due else ())
+        yield _Call(states, starts, due, sums)
 
 
 def _test(
     plan: Plan, tables: Tables, trainer: Trainer, runs: list[Snapshot]
 ) -> Iterator[list[Progress]]:
     """The only use of the test rows, after training and every choice among checkpoints."""
-    chosen = [(index, evaluation) for index, run in enumerate(runs) for evaluation in run.weights]
-    for first in range(0, len(chosen), trainer.lanes):
-        group = _fill(chosen[first : first + trainer.lanes], trainer)
+    for group in _checkpoints(trainer, runs):
         weights = lanes.stack(
-            [runs[index].weights[evaluation] for index, evaluation in group], trainer.like.weights
+            [{} if kept is None else runs[index].weights[kept] for index, kept in group],
+            lanes.weight_blocks(trainer.states),
         )
-        specs = lanes.stack_specs([runs[index].record.run for index, _ in group])
-        scores = _score(plan, tables, trainer, weights, specs, plan.dataset.test_splits)
-        for (index, evaluation), each in zip(group, scores, strict=True):
-            runs[index] = ledger.tested(runs[index], evaluation, each)
+        specs = lanes.stack_specs([runs[index].record.run for index, _ in group], trainer.specs)
+        sums = _sums(tables, trainer, specs, weights, plan.dataset.test_splits)
+        for (index, kept), scores in zip(group, _lane_scores(tables, sums), strict=True):
+            if kept is not None:
+                runs[index] = ledger.tested(runs[index], kept, scores)
         yield []
     yield [ledger.finished(run) for run in runs]
 
 
-def _score(
-    plan: Plan,
+def _checkpoints(trainer: Trainer, runs: list[Snapshot]) -> list[Sequence[tuple[int, int | None]]]:
+    """Each run's index with each evaluation that it has kept, in groups that fill the lanes."""
+    if trainer.joint:
+        rounds = itertools.zip_longest(*(run.weights for run in runs))
+        return [list(enumerate(evaluations)) for evaluations in rounds]
+    chosen = [(index, evaluation) for index, run in enumerate(runs) for evaluation in run.weights]
+    firsts = range(0, len(chosen), trainer.lanes)
+    return [_fill(chosen[first : first + trainer.lanes], trainer) for first in firsts]
+
+
+def _sums(
     tables: Tables,
     trainer: Trainer,
-    weights: Params,
-    specs: Spec,
+    specs: tuple[Spec, ...],
+    weights: Stacked,
     splits: Sequence[str],
-) -> list[dict[str, Scores]]:
-    # Without the objective's hyperparameters, every objective shares one scoring program.
-    hparams = {name: specs.hparams[name] for name in plan.methods.model_space}
-    by_split = [tables.score(trainer.program.model, weights, hparams, split) for split in splits]
-    return [dict(zip(splits, lane, strict=True)) for lane in zip(*by_split, strict=True)]
+) -> dict[str, Sums]:
+    return {
+        split: trainer.score(specs, weights.trees, tables.held_out, *tables.chunks[split])
+        for split in splits
+    }
 
 
-def _weights(stacked: Params, lane: int, run: Snapshot) -> Arrays:
-    return lanes.unstack(lanes.to_arrays(stacked), lane, like=lanes.weights_in(run.state))
+def _lane_scores(tables: Tables, sums: Mapping[str, Sums]) -> list[dict[str, Scores]]:
+    by_split = [tables.lane_scores(each, split) for split, each in sums.items()]
+    return [dict(zip(sums, lane, strict=True)) for lane in zip(*by_split, strict=True)]
 
 
 def _fill(items: Sequence[T], trainer: Trainer) -> list[T]:

@@ -27,13 +27,14 @@ def describe_cost(plan: Plan, folds: int) -> str:
     """Compiles the largest program, to learn what memory it needs."""
     batches, tables = plan.batches(plan.runs), Tables(plan.dataset)
     work = run_work(plan, batches, [run for run in plan.runs if run.id.is_baseline])
-    largest = sizing.compile_narrow(plan, tables, batches[0])
     if plan.wide:
-        at_once = sizing.lanes_that_fit(tables, largest, len(batches[0].runs))
-        memory, where = tables.bytes + largest.lane_bytes * at_once / devices.count(), "device "
+        group = sizing.join(plan, batches, devices.local())[0]
+        _, largest = sizing.fit(plan, tables, group, devices.local())[0]
+        at_once, memory, where = largest.lanes, tables.bytes + largest.bytes, "device "
     else:
-        at_once = largest.lanes * min(devices.cores(), len(batches))
-        memory, where = BASE_BYTES + 2 * tables.bytes + largest.lane_bytes * at_once, ""
+        largest, busy = sizing.prepare(plan, tables, batches[0]), min(devices.cores(), len(batches))
+        at_once, where = largest.lanes * busy, ""
+        memory = int(BASE_BYTES) + 2 * tables.bytes + largest.bytes * busy
     networks = [plan.exact_program(run).model for batch in batches for run in batch.runs]
     weights = sum(4 * model.weights(plan.inputs) for model in networks)
     # Unfinished runs add their optimiser state, in the last save and in the one being written.

@@ -19,8 +19,7 @@ from wildtab_jax.records import (
 )
 from wildtab_jax.selection import best_checkpoint, preferred_evaluations
 from wildtab_jax.sweep.tables import Scores, Tables
-from wildtab_jax.trainer import lanes
-from wildtab_jax.trainer.step import RunState
+from wildtab_jax.trainer.lanes import Stacked
 
 # Weights can blow up and stay finite. A run has also diverged when its error in every domain of
 # valid_in is this many times that of a model which has learnt nothing.
@@ -36,14 +35,13 @@ class Progress(NamedTuple):
     """
 
     run: Snapshot
-    states: RunState | None = None
+    states: Stacked | None = None
     lane: int = 0
 
     def snapshot(self) -> Snapshot:
         if self.states is None:
             return self.run
-        state = lanes.unstack(lanes.to_arrays(self.states), self.lane, like=self.run.state)
-        return self.run._replace(state=state)
+        return self.run._replace(state=self.states.unstack(self.lane, like=self.run.state))
 
 
 def unscored(plan: Plan, tables: Tables, run: Run, evaluations: Sequence[int]) -> Record:

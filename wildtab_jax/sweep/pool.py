@@ -2,13 +2,13 @@
 
 XLA's own threads gain nothing on layers this small. Python threads do, since a compiled call
 releases the GIL, and they share one copy of the data and of each program. On an accelerator one
-thread trains, while the others compile and fit baselines.
+thread trains, while the others compile, initialise runs and fit baselines.
 """
 
 import queue
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 
 from wildtab_jax import devices
 from wildtab_jax.plan import Batch, Plan
@@ -18,8 +18,11 @@ from wildtab_jax.sweep.baseline import train_baseline
 from wildtab_jax.sweep.batch import train_batch
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.sweep.wide import train_wide
 from wildtab_jax.trainer.programs import Trainer
 from wildtab_jax.trainer.step import Program
+
+Job = Iterator[list[Progress]]
 
 _WAKE_SECONDS = 0.2
 
@@ -37,45 +40,26 @@ def train_runs(
     It ends when all have finished, or soon after `stop` is set.
     """
     news: queue.SimpleQueue[list[Progress]] = queue.SimpleQueue()
-    compiled: dict[Program, Future[Trainer]] = {}
 
-    def work(job: Iterator[list[Progress]]) -> None:
+    def work(job: Job) -> None:
         for progress in job:
             news.put(progress)
             if stop.is_set():
                 return
 
-    def train(batch: Batch, compiling: Future[Trainer]) -> Iterator[list[Progress]]:
-        trainer = compiling.result()
-        if plan.wide:
-            yield from sizing.train_wide(plan, tables, trainer, batch, saved)
-        else:
-            yield from train_batch(plan, tables, trainer, batch.runs, saved)
-
-    first_uses = {batch.program: batch for batch in reversed(batches)}
-    upcoming = iter(dict.fromkeys(batch.program for batch in batches))
     pool = ThreadPoolExecutor(devices.cores())
     # An accelerator must never wait behind the baselines.
-    trainers, compilers = (
-        map(ThreadPoolExecutor, (1, devices.cores())) if plan.wide else (pool, pool)
-    )
-
-    def compile_next() -> None:
-        if program := next(upcoming, None):
-            compiled[program] = compilers.submit(sizing.prepare, plan, tables, first_uses[program])
-
+    trainers, helpers = map(ThreadPoolExecutor, (1, devices.cores())) if plan.wide else (pool, pool)
     try:
-        # Compiling keeps a few programs ahead of training, so that no core waits for another.
-        for _ in range(devices.cores()):
-            compile_next()
+        jobs = (
+            [train_wide(plan, tables, batches, saved, helpers)]
+            if plan.wide
+            else _on_cores(plan, tables, batches, saved, pool)
+        )
         pending = {
             pool.submit(work, train_baseline(plan, tables, run, stop.is_set)) for run in baselines
         }
-        for batch in batches:
-            pending.add(trainers.submit(work, train(batch, compiled[batch.program])))
-            if batch is first_uses[batch.program]:
-                compile_next()
-        compiled.clear()  # each program now lives only as long as its batches
+        pending |= {trainers.submit(work, job) for job in jobs}
         while pending and not stop.is_set():
             done, pending = wait(pending, _WAKE_SECONDS)
             yield _drain(news)
@@ -86,11 +70,46 @@ def train_runs(
         stop.set()
         raise
     finally:
-        for each in (trainers, compilers, pool):
+        for each in (trainers, helpers, pool):
             each.shutdown(wait=False, cancel_futures=True)
-        for each in (trainers, compilers, pool):
+        for each in (trainers, helpers, pool):
             each.shutdown()
     yield _drain(news)
+
+
+def _on_cores(
+    plan: Plan,
+    tables: Tables,
+    batches: Sequence[Batch],
+    saved: Mapping[RunId, Snapshot],
+    pool: Executor,
+) -> Iterator[Job]:
+    """A job for each batch, to be queued in `pool` as it comes.
+
+    Compiling keeps a few programs ahead of training there, so that no core waits for another.
+    A program lives only as long as its jobs.
+    """
+    compiled: dict[Program, Future[Trainer]] = {}
+    first_uses = {batch.program: batch for batch in reversed(batches)}
+    upcoming = iter(dict.fromkeys(batch.program for batch in batches))
+
+    def compile_next() -> None:
+        if program := next(upcoming, None):
+            compiled[program] = pool.submit(sizing.prepare, plan, tables, first_uses[program])
+
+    def train(batch: Batch, compiling: Future[Trainer]) -> Job:
+        yield from train_batch(plan, tables, compiling.result(), batch.runs, saved)
+
+    def jobs() -> Iterator[Job]:
+        for batch in batches:
+            yield train(batch, compiled[batch.program])
+            if batch is first_uses[batch.program]:
+                compile_next()
+        compiled.clear()
+
+    for _ in range(devices.cores()):
+        compile_next()
+    return jobs()
 
 
 def _drain(news: queue.SimpleQueue[list[Progress]]) -> dict[RunId, Progress]:

@@ -1,83 +1,133 @@
-"""How many lanes a program gets, and what happens if they do not fit after all."""
+"""How many lanes a program gets, and how many steps it takes in a call."""
 
-import logging
+import itertools
 import math
-from collections.abc import Iterator, Mapping
-
-import jax
-import numpy as np
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from wildtab_jax import devices
+from wildtab_jax.devices import Machine
 from wildtab_jax.errors import UserError
-from wildtab_jax.plan import Batch, Plan
-from wildtab_jax.records import RunId, Snapshot
-from wildtab_jax.sweep.batch import train_batch
-from wildtab_jax.sweep.ledger import Progress
+from wildtab_jax.plan import Batch, Plan, equal_shares
+from wildtab_jax.records import Run
 from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.trainer.joint_programs import Joint, compile_joint
+from wildtab_jax.trainer.layout import depth, lay_out
 from wildtab_jax.trainer.programs import Trainer, compile_trainer
+from wildtab_jax.trainer.step import Program
 
 # Each call is kept to about a second, of one core or of one accelerator.
 _FLOPS_PER_CALL, _WIDE_FLOPS_PER_CALL = 1e11, 2e13
-_WIDE_STEPS_PER_CALL = 2000
+_WIDE_STEPS_PER_CALL, _WIDE_CHUNKS_PER_CALL = 2000, 16
 _USABLE_MEMORY = 0.8  # the allocator's fragments take the rest
-_MAX_LANES_PER_DEVICE = 1024
+# A step of this much work fills a device. More would only make saves larger, and results later.
+_MOST_STEP_FLOPS, _MOST_LANES = 1e12, 1024
+_MOST_FIRST_STAGES = 12  # each is compiled apart, and a larger program compiles slowly
+
+
+class Slot(NamedTuple):
+    """One lane of every device, with a run for each. Devices to spare repeat the last run."""
+
+    program: Program
+    runs: tuple[Run, ...]
+
+
+# The slots of one joint program.
+Group = tuple[Slot, ...]
 
 
 def prepare(plan: Plan, tables: Tables, batch: Batch) -> Trainer:
-    """Compiles the batch's program. A wide one gets as many lanes as its runs and memory allow."""
-    narrow = compile_narrow(plan, tables, batch)
-    if not plan.wide:
-        return narrow
-    count = lanes_that_fit(tables, narrow, len(batch.runs))
-    return narrow if count == narrow.lanes else compile_lanes(plan, tables, batch, count)
+    """Compiles the batch's program for one core."""
+    count = plan.lanes(batch.program)
+    steps = math.ceil(_FLOPS_PER_CALL / (count * plan.step_flops(batch.program)))
+    return compile_trainer(batch.program, batch.runs[0], tables.train, tables.cells, count, steps)
 
 
-def compile_narrow(plan: Plan, tables: Tables, batch: Batch) -> Trainer:
-    return compile_lanes(plan, tables, batch, plan.lanes(batch.program) * devices.count())
+def join(plan: Plan, batches: Sequence[Batch], machine: Machine) -> list[Group]:
+    """The batches in as few joint programs as fill the machine, whatever their objectives."""
+    # Slots of one shape lie side by side, so that a program that takes a share has few stages.
+    kinds = defaultdict[type, dict](lambda: defaultdict(list))
+    for batch in batches:
+        model = batch.program.model
+        kinds[type(model)][model] += _slots(plan, batch, machine.size)
+    groups = []
+    for by_model in kinds.values():
+        slots = [slot for own in by_model.values() for slot in sorted(own, key=_deepest_first)]
+        flops = sum(plan.step_flops(slot.program) for slot in slots)
+        needed = (
+            flops / _MOST_STEP_FLOPS,
+            len(slots) / _MOST_LANES,
+            len(by_model) / _MOST_FIRST_STAGES,
+        )
+        groups += split(plan, slots, math.ceil(max(needed)))
+    return groups
 
 
-def lanes_that_fit(tables: Tables, narrow: Trainer, runs: int) -> int:
-    """Enough for the runs to train in equal groups, on every device."""
-    room = (_USABLE_MEMORY * devices.memory() - tables.bytes) // narrow.lane_bytes
-    most = int(np.clip(room, 1, _MAX_LANES_PER_DEVICE))
-    groups = math.ceil(runs / (most * devices.count()))
-    return math.ceil(runs / (groups * devices.count())) * devices.count()
+def split(plan: Plan, slots: Sequence[Slot], count: int) -> list[Group]:
+    """Into up to `count` groups of about equal work, and into several if that is asked."""
+    shares = equal_shares([plan.step_flops(slot.program) for slot in slots], count)
+    pairs = itertools.groupby(zip(shares, slots, strict=True), key=lambda pair: pair[0])
+    return [tuple(slot for _, slot in own) for _, own in pairs]
 
 
-def compile_lanes(plan: Plan, tables: Tables, batch: Batch, count: int) -> Trainer:
-    flops = plan.step_flops(batch.program) * count / devices.count()
-    block = math.ceil(_FLOPS_PER_CALL / flops)
-    if plan.wide:
-        # Equal blocks that fill an evaluation period leave almost no step idle.
-        period = math.ceil(plan.steps / len(plan.evaluations))
-        most = min(_WIDE_STEPS_PER_CALL, _WIDE_FLOPS_PER_CALL / flops)
-        block = math.ceil(period / math.ceil(period / most))
-    return compile_trainer(batch.program, batch.runs[0], tables.train, count, block, plan.wide)
+def fit(plan: Plan, tables: Tables, group: Group, machine: Machine) -> list[tuple[Group, Trainer]]:
+    """Compiles the group, in as many parts as the compiler says that the memory calls for."""
+    trainer = compile_group(plan, tables, group, machine)
+    room = max(_USABLE_MEMORY * machine.memory - tables.bytes, 1)
+    if trainer.bytes <= room or len(group) == 1:
+        return [(group, trainer)]
+    parts = split(plan, group, math.ceil(trainer.bytes / room))
+    return [each for part in parts for each in fit(plan, tables, part, machine)]
 
 
-def train_wide(
-    plan: Plan, tables: Tables, trainer: Trainer, batch: Batch, saved: Mapping[RunId, Snapshot]
-) -> Iterator[list[Progress]]:
-    """Trains the batch a group at a time. If memory runs out, goes on with half the lanes."""
-    waiting, saved = list(batch.runs), dict(saved)
-    while group := waiting[: trainer.lanes]:
-        latest: dict[RunId, Progress] = {}
-        try:
-            for news in train_batch(plan, tables, trainer, group, saved):
-                latest |= {each.run.record.run.id: each for each in news}
-                yield news
-            del waiting[: trainer.lanes]
-            continue
-        except jax.errors.JaxRuntimeError as error:
-            if not is_out_of_memory(error) or trainer.lanes == devices.count():
-                raise
-        # Copies on the host replace the lanes everywhere, which frees the device.
-        saved |= {run: latest.pop(run).snapshot() for run in list(latest)}
-        news = [Progress(saved[run.id]) for run in group if run.id in saved]
-        yield news
-        count = trainer.lanes // devices.count() // 2 * devices.count()
-        logging.getLogger(__name__).warning("Out of memory. Going on with %d runs at once.", count)
-        trainer = compile_lanes(plan, tables, batch, count)
+def compile_group(plan: Plan, tables: Tables, group: Group, machine: Machine) -> Trainer:
+    return compile_joint(describe_joint(plan, tables, group, machine))
+
+
+def describe_joint(plan: Plan, tables: Tables, group: Group, machine: Machine) -> Joint:
+    slots = sorted(group, key=_deepest_first)
+    # Equal calls that fill an evaluation period leave almost no step idle.
+    flops = sum(plan.step_flops(slot.program) for slot in slots)
+    period = math.ceil(plan.steps / len(plan.evaluations))
+    steps = _equal_part(period, min(_WIDE_STEPS_PER_CALL, _WIDE_FLOPS_PER_CALL / flops))
+    chunks = _equal_part(min(count for _, count in tables.chunks.values()), _WIDE_CHUNKS_PER_CALL)
+    return Joint(
+        lay_out([slot.program for slot in slots]),
+        [slot.runs[0] for slot in slots],
+        machine,
+        tables.train,
+        tables.held_out,
+        cells=tables.cells,
+        steps=steps,
+        chunks=chunks,
+    )
+
+
+def lane_runs(group: Group) -> list[Run]:
+    """The run in each lane of the group's program, one device after another."""
+    by_device = zip(*(slot.runs for slot in sorted(group, key=_deepest_first)), strict=True)
+    return list(itertools.chain(*by_device))
+
+
+def _slots(plan: Plan, batch: Batch, count: int) -> list[Slot]:
+    """Runs of like depth share a slot, since each is padded to the deepest there."""
+    runs = sorted(batch.runs, key=lambda run: -depth(plan.exact_program(run)))
+    runs += runs[-1:] * (-len(runs) % count)
+    slots = []
+    for first in range(0, len(runs), count):
+        own = tuple(runs[first : first + count])
+        model = batch.program.model.trimmed([plan.exact_program(run).model for run in own])
+        slots.append(Slot(batch.program._replace(model=model), own))
+    return slots
+
+
+def _deepest_first(slot: Slot) -> int:
+    return -depth(slot.program)
+
+
+def _equal_part(length: int, most: float) -> int:
+    return math.ceil(length / math.ceil(length / most))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

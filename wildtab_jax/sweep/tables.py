@@ -1,6 +1,5 @@
 """A data set on the device, and scores back in the target's units."""
 
-import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,10 +12,7 @@ from wildtab_jax.baselines import BASELINES
 from wildtab_jax.baselines.interface import Problem
 from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.models.bins import BinFitter
-from wildtab_jax.models.interface import Hparams, Model
-from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import COVERAGE, Arrays
-from wildtab_jax.trainer import programs
 from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.scoring import BIN_RATIO, BINS, HeldOutTable, Sums, score_outputs
 
@@ -52,17 +48,18 @@ class Tables:
 
         held_out = [name for name in dataset.splits if name != "train"]
         parts = [dataset.splits[name] for name in held_out]
-        edges = [0, *itertools.accumulate(-(-len(part.rows) // _CHUNK_ROWS) for part in parts)]
-        self._chunks = dict(zip(held_out, itertools.pairwise(edges), strict=True))
-        self._cells = max(self.cell_rows[name].size for name in held_out)
+        counts = [-(-len(part.rows) // _CHUNK_ROWS) for part in parts]
+        # Each split's first chunk, and how many it has.
+        self.chunks = {name: (sum(counts[:i]), counts[i]) for i, name in enumerate(held_out)}
+        self.cells = max(self.cell_rows[name].size for name in held_out)
         columns = [
             _chunk([part.inputs for part in parts], fill=0),
             _chunk([dataset.standard_targets(part) for part in parts], fill=0),
             _chunk([self._reciprocals(part) for part in parts], fill=0),
             _chunk([part.cells() for part in parts], fill=-1),
         ]
-        self._held_out = HeldOutTable(*devices.put_on_each(columns))
-        self.bytes = sum(array.nbytes for array in (*self.train, *self._held_out))
+        self.held_out = HeldOutTable(*devices.put_on_each(columns))
+        self.bytes = sum(array.nbytes for array in (*self.train, *self.held_out))
 
     def problem(self, loss: str, seed: int = 0, stopped: Callable[[], bool] = bool) -> Problem:
         """The training rows, as a baseline takes them."""
@@ -79,11 +76,8 @@ class Tables:
                 self._linear = ridge.fit(self.problem("mse"), hparams).weights(1)
         return self._linear
 
-    def score(self, model: Model, weights: Params, hparams: Hparams, split: str) -> list[Scores]:
-        """Each lane's scores."""
-        sums = programs.score(
-            model, self._cells, weights, hparams, self._held_out, *self._chunks[split]
-        )
+    def lane_scores(self, sums: Sums, split: str) -> list[Scores]:
+        """From `[lane, ...]` sums to each lane's scores."""
         return [
             self._in_units(Sums(*each), split) for each in zip(*map(np.asarray, sums), strict=True)
         ]
@@ -91,7 +85,7 @@ class Tables:
     def score_outputs(self, outputs: np.ndarray, split: str) -> Scores:
         """The scores of `[row, output]` values, in the units that `train.targets` has."""
         chunks = _chunk([outputs.astype(np.float32)], fill=0)
-        sums = score_outputs(chunks, self._cells, self._held_out, self._chunks[split][0])
+        sums = score_outputs(chunks, self.cells, self.held_out, self.chunks[split][0])
         return self._in_units(jax.device_get(sums), split)
 
     def _in_units(self, found: Sums, split: str) -> Scores:

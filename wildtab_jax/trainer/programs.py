@@ -1,7 +1,7 @@
-"""The compiled programs, which apply one run's functions to every lane."""
+"""The compiled programs, which apply one run's functions to every lane of a core."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,9 +13,18 @@ from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import Run
 from wildtab_jax.trainer import lanes
+from wildtab_jax.trainer.lanes import Block
 from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.scoring import HeldOutTable, Sums, error_sums
-from wildtab_jax.trainer.step import Program, RunState, Spec, train_run
+from wildtab_jax.trainer.step import (
+    SCORING_PRECISION,
+    Program,
+    RunState,
+    Spec,
+    apply_model,
+    model_hparams,
+    train_run,
+)
 
 _PROGRAMS_KEPT = 100
 _COMPILER_OPTIONS: dict[str, Any] = {
@@ -30,90 +39,133 @@ if jax.__version_info__ < (0, 13):  # an experimental option, in the versions kn
 
 
 class Trainer(NamedTuple):
-    """A program, compiled for a number of lanes.
+    """Training and scoring, compiled for a number of lanes.
 
     Attributes:
         advance: Takes specs, states, the table, and `[lane]` starts and numbers of steps.
-        block: The most steps in one call, which can be neither interrupted nor saved.
-        fixed: Whether every call loops for the whole block, with lanes idling once they are done.
-        like: Has the shapes of one lane's state.
-        lane_bytes: The memory that each lane needs.
+        score: Takes specs, weights, the held-out table, its first chunk and a number of chunks.
+        most_steps: In one call, which can be neither interrupted nor saved.
+        joint: Whether each lane is made for one run. Every call then loops for `most_steps`,
+            with lanes idling once they are done.
+        specs: The blocks that the specs come in.
+        states: The blocks that the states come in.
+        compiled: Those of its programs that are compiled ahead, with `advance` first.
     """
 
-    program: Program
     lanes: int
-    advance: Callable[[Spec, RunState, TrainTable, np.ndarray, np.ndarray], RunState]
-    block: int
-    fixed: bool
-    like: RunState
-    lane_bytes: int
+    advance: Any
+    score: Callable[..., Sums]
+    most_steps: int
+    joint: bool
+    specs: tuple[Block, ...]
+    states: tuple[Block, ...]
+    compiled: tuple[Any, ...]
+
+    @property
+    def bytes(self) -> int:
+        """The memory that it needs on each device."""
+        needs = [each.memory_analysis() for each in self.compiled]
+        # Four states can be alive: a call's input and output, the last one, and one being saved.
+        return max(each.temp_size_in_bytes for each in needs) + 4 * needs[0].output_size_in_bytes
 
     def in_step(self, steps: np.ndarray) -> np.ndarray:
         """What the lanes can take together, of the `[lane]` steps that they want."""
-        return np.minimum(steps, steps if self.fixed else steps.min()).astype(np.int32)
+        return np.minimum(steps, steps if self.joint else steps.min()).astype(np.int32)
 
 
 def compile_trainer(
-    program: Program, example: Run, table: TrainTable, count: int, block: int, fixed: bool
+    program: Program, example: Run, table: TrainTable, cells: int, count: int, most_steps: int
 ) -> Trainer:
     """Compiles for `count` lanes of runs like `example`, without allocating any of them."""
-    like = lanes.state_shapes(program, example, table)
+    machine, every = devices.local(), tuple(range(count))
+    specs = (Block(lanes.spec_of(example), every),)
+    states = (Block(lanes.state_shapes(program, example, table), every),)
+    advance = compile_once(_train, (program,), advance_shapes(machine, specs, states, table, count))
 
-    def in_lanes(leaf: Any) -> jax.ShapeDtypeStruct:
+    def score(specs: tuple[Spec, ...], weights: tuple[Params, ...], *rest: Any) -> Sums:
+        hparams = model_hparams(program.objective, specs[0].hparams)
+        return _score(program.model, cells, weights[0], hparams, *rest)
+
+    return Trainer(count, advance, score, most_steps, False, specs, states, (advance,))
+
+
+def advance_shapes(
+    machine: devices.Machine,
+    specs: tuple[Block, ...],
+    states: tuple[Block, ...],
+    table: TrainTable,
+    count: int,
+) -> tuple:
+    """Those of the arguments of `Trainer.advance`."""
+    (steps,) = shapes_by_lane(machine, [Block(np.int32(0), tuple(range(count)))])
+    stacked = (shapes_by_lane(machine, blocks) for blocks in (specs, states))
+    return *stacked, shapes_on_each(machine, table), steps, steps
+
+
+def shapes_by_lane(machine: devices.Machine, blocks: Any) -> tuple:
+    def stacked(count: int, leaf: Any) -> jax.ShapeDtypeStruct:
         one = jax.typeof(leaf)
-        return jax.ShapeDtypeStruct((count, *one.shape), one.dtype, sharding=devices.by_lane())
+        return jax.ShapeDtypeStruct((count, *one.shape), one.dtype, sharding=machine.by_lane)
 
-    def on_each(leaf: jax.Array) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=leaf.sharding)
+    return tuple(jax.tree.map(functools.partial(stacked, len(own)), like) for like, own in blocks)
 
-    specs, states, steps = jax.tree.map(in_lanes, (lanes.spec_of(example), like, np.int32(0)))
-    shapes, tree = jax.tree.flatten((specs, states, jax.tree.map(on_each, table), steps, steps))
-    compiled = _compile(program, block if fixed else None, tuple(shapes), tree)
-    # Four states can be alive: a call's input and output, the last one, and one being saved.
-    state_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(like))
-    scratch = compiled.memory_analysis().temp_size_in_bytes * devices.count() // count
-    return Trainer(program, count, compiled, block, fixed, like, scratch + 4 * state_bytes)
+
+def shapes_on_each(machine: devices.Machine, tree: Any) -> Any:
+    return jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=machine.on_each), tree
+    )
+
+
+def compile_once(function: Callable, static: tuple[Hashable, ...], shapes: tuple) -> Any:
+    """Compiles `function(*static, *arguments)` for arguments of these shapes, or recalls it."""
+    leaves, tree = jax.tree.flatten(shapes)
+    return _compile(function, static, tuple(leaves), tree)
 
 
 # A search may have hundreds of programs, and JAX's own cache would keep them all in memory.
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
-def _compile(program: Program, length: int | None, shapes: tuple, tree: Any) -> Any:
-    train = jax.jit(functools.partial(_train, program, length), compiler_options=_COMPILER_OPTIONS)
-    return train.lower(*tree.unflatten(shapes)).compile()
+def _compile(function: Callable, static: tuple, shapes: tuple, tree: Any) -> Any:
+    jitted = jax.jit(functools.partial(function, *static), compiler_options=_COMPILER_OPTIONS)
+    lowered = jitted.lower(*tree.unflatten(shapes))
+    try:
+        return lowered.compile()
+    except jax.errors.JaxRuntimeError as error:
+        if "INTERNAL" not in str(error):
+            raise
+    # XLA's own GPU kernels cannot tile some of the transformer's products, which cuBLAS can do.
+    return lowered.compile({"xla_gpu_enable_triton_gemm": False})
 
 
 def _train(
     program: Program,
-    length: int | None,
-    specs: Spec,
-    states: RunState,
+    specs: tuple[Spec],
+    states: tuple[RunState],
     table: TrainTable,
     starts: jax.Array,
     steps: jax.Array,
-) -> RunState:
-    one_run = functools.partial(train_run, program, length=length)
-    every_run = _over_lanes(one_run, len(starts), (0, 0, 0, None, 0 if length else None))
-    states = every_run(specs, states, starts, table, steps if length else steps[0])
-    return jax.lax.with_sharding_constraint(states, devices.by_lane())
+) -> tuple[RunState]:
+    every_run = _over_lanes(
+        functools.partial(train_run, program), len(starts), (0, 0, 0, None, None)
+    )
+    moved = every_run(*specs, *states, starts, table, steps[0])
+    return (jax.lax.with_sharding_constraint(moved, devices.local().by_lane),)
 
 
 @jax.jit(static_argnames=("model", "cells"), compiler_options=_COMPILER_OPTIONS)
-def score(
+def _score(
     model: Model,
     cells: int,
     weights: Params,
     hparams: Hparams,
     table: HeldOutTable,
     start: Any,
-    stop: Any,
+    count: Any,
 ) -> Sums:
-    """Every lane's `error_sums`."""
-
     def one_run(weights: Params, hparams: Hparams) -> Sums:
         def outputs(chunk: jax.Array) -> jax.Array:
             return _outputs(model, weights, hparams, table.inputs[chunk])
 
-        return error_sums(outputs, cells, table, start, stop)
+        return error_sums(outputs, cells, table, start, count)
 
     return _over_lanes(one_run, len(hparams["lr"]), (0, 0))(weights, hparams)
 
@@ -146,6 +198,4 @@ def _over_lanes(function: Callable, count: int, in_axes: tuple) -> Callable:
 
 
 def _outputs(model: Model, weights: Params, hparams: Hparams, inputs: jax.Array) -> jax.Array:
-    # In full precision however it was trained, so that its scores hold on any device.
-    with jax.default_matmul_precision("highest"):
-        return model.apply(weights, inputs, hparams, train=False)[1]
+    return apply_model(SCORING_PRECISION, model, weights, inputs, hparams)[1]

@@ -27,42 +27,62 @@ class HeldOutTable(NamedTuple):
     cells: jax.Array  # [chunk, row], -1 for the rows that fill out a split's last chunk
 
 
+def no_errors(cells: int, table: HeldOutTable) -> Sums:
+    statistics = 1 if _is_classifying(table) else 3
+    return Sums(jnp.zeros((cells, statistics)), jnp.zeros(BINS, jnp.int32))
+
+
+def add_errors(sums: Sums, outputs: jax.Array, table: HeldOutTable, chunk: Scalar) -> Sums:
+    """Adds the errors of one chunk's `[row, output]` values.
+
+    The statistics are the absolute, squared and relative error, or else only the mistakes.
+    """
+    targets, cells, histogram = table.targets[chunk], table.cells[chunk], sums.histogram
+    if _is_classifying(table):
+        wrong = outputs.argmax(axis=1) != targets
+        # An argmax over NaNs would pass for an answer.
+        statistics = [jnp.where(jnp.isfinite(outputs).all(axis=1), wrong, jnp.nan)]
+    else:
+        error = jnp.abs(outputs[:, 0] - targets)
+        statistics = [error, error**2, error * table.reciprocals[chunk]]
+        bins = jnp.clip(jnp.log(error) / math.log(BIN_RATIO) + BINS // 2, 0, BINS - 1)
+        histogram = histogram.at[bins.astype(jnp.int32)].add(cells >= 0)
+    added = jax.lax.platform_dependent(
+        jnp.stack(statistics, axis=1),
+        cpu=lambda values: jax.ops.segment_sum(values, cells, len(sums.by_cell)),
+        default=lambda values: masked_sums(values, cells, len(sums.by_cell)),
+    )
+    return Sums(sums.by_cell + added, histogram)
+
+
+def masked_sums(values: jax.Array, cells: jax.Array, count: int) -> jax.Array:
+    """From `[row, statistic]` to `[cell, statistic]`, in a fixed order.
+
+    On a GPU, `segment_sum` adds in whichever order its threads arrive, and so rounds by chance.
+    """
+    return jnp.where(cells == jnp.arange(count)[:, None, None], values.T, 0).sum(axis=2)
+
+
 def error_sums(
     predict: Callable[[Scalar], jax.Array],
     cells: int,
     table: HeldOutTable,
     start: Scalar,
-    stop: Scalar,
+    count: Scalar | int,
 ) -> Sums:
-    """Sums over chunks `start` to `stop - 1`.
+    """Sums over `count` chunks from `start`. `predict` gives a chunk's `[row, output]` values."""
 
-    `predict` gives a chunk's `[row, output]` values. The statistics are the absolute, squared and
-    relative error, or else only the mistakes.
-    """
-    classifying = jnp.issubdtype(table.targets.dtype, jnp.integer)
+    def add_chunk(taken: Scalar, sums: Sums) -> Sums:
+        return add_errors(sums, predict(start + taken), table, start + taken)
 
-    def add_chunk(chunk: Scalar, sums: Sums) -> Sums:
-        outputs, targets = predict(chunk), table.targets[chunk]
-        histogram = sums.histogram
-        if classifying:
-            wrong = outputs.argmax(axis=1) != targets
-            # An argmax over NaNs would pass for an answer.
-            statistics = [jnp.where(jnp.isfinite(outputs).all(axis=1), wrong, jnp.nan)]
-        else:
-            error = jnp.abs(outputs[:, 0] - targets)
-            statistics = [error, error**2, error * table.reciprocals[chunk]]
-            bins = jnp.clip(jnp.log(error) / math.log(BIN_RATIO) + BINS // 2, 0, BINS - 1)
-            histogram = histogram.at[bins.astype(jnp.int32)].add(table.cells[chunk] >= 0)
-        added = jax.ops.segment_sum(jnp.stack(statistics, axis=1), table.cells[chunk], cells)
-        return Sums(sums.by_cell + added, histogram)
-
-    zeros = Sums(jnp.zeros((cells, 1 if classifying else 3)), jnp.zeros(BINS, jnp.int32))
-    return jax.lax.fori_loop(start, stop, add_chunk, zeros)
+    return jax.lax.fori_loop(0, count, add_chunk, no_errors(cells, table))
 
 
 @jax.jit(static_argnames="cells")
 def score_outputs(outputs: jax.Array, cells: int, table: HeldOutTable, start: Scalar) -> Sums:
-    """The same, for `[chunk, row, output]` values that were worked out elsewhere."""
-    return error_sums(
-        lambda chunk: outputs[chunk - start], cells, table, start, start + len(outputs)
-    )
+    """The `error_sums` of `[chunk, row, output]` values that were worked out elsewhere."""
+    return error_sums(lambda chunk: outputs[chunk - start], cells, table, start, len(outputs))
+
+
+def _is_classifying(table: HeldOutTable) -> bool:
+    return jnp.issubdtype(table.targets.dtype, jnp.integer)

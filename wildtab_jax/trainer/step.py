@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from wildtab_jax import rng
@@ -12,6 +12,7 @@ from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import (
     Batch,
     Definition,
+    Objective,
     Outputs,
     Params,
     State,
@@ -22,10 +23,11 @@ from wildtab_jax.trainer.optimizer import Player, adamw
 from wildtab_jax.trainer.sampling import TrainTable, sample_batch
 
 _MATMUL_PRECISIONS = {"float32": "highest", "tf32": "high", "bfloat16": "BF16_BF16_F32"}
+SCORING_PRECISION = "float32"  # however a model was trained, so that its scores hold on any device
 
 
 class Program(NamedTuple):
-    """What is fixed at compile time. Runs with equal programs can train together."""
+    """What is fixed at compile time for one run."""
 
     model: Model
     objective: Definition
@@ -68,80 +70,116 @@ def run_keys(draw: ArrayLike, seed: ArrayLike) -> Keys:
     return Keys(*jax.random.split(jax.random.fold_in(rng.key(seed), draw), len(Keys._fields)))
 
 
+def model_hparams(objective: Definition, hparams: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's hyperparameters without its objective's, so that all objectives can share code."""
+    return {name: hparams[name] for name in hparams if name not in objective.space}
+
+
+def draw_step(
+    program: Program, keys: Keys, table: TrainTable, step: Scalar
+) -> tuple[Batch, jax.Array]:
+    """A step's batch and its key for dropout.
+
+    Both hang on the step's number, so a run can pause anywhere without changing its result.
+    """
+    batch = sample_batch(jax.random.fold_in(keys.batches, step), table, program.batch_size)
+    return batch, jax.random.fold_in(keys.dropout, step)
+
+
+def augmented(objective: Objective, batch: Batch, key: jax.Array) -> Batch:
+    """The batch that the model sees. The `key` for dropout stays as it is under ERM."""
+    return objective.augment(jax.random.fold_in(key, 0), batch) if objective.augment else batch
+
+
+def apply_model(
+    precision: str,
+    model: nn.Module,
+    weights: Params,
+    x: jax.Array,
+    hparams: Hparams,
+    key: jax.Array | None = None,
+) -> Any:
+    """Applies a model or one of its stages: in training if there is a `key` for dropout."""
+    with jax.default_matmul_precision(_MATMUL_PRECISIONS[precision]):
+        rngs = None if key is None else {"dropout": key}
+        return model.apply(weights, x, hparams, train=key is not None, rngs=rngs)
+
+
+def by_domain(
+    program: Program, features: jax.Array, predictions: jax.Array, batch: Batch, step: Scalar
+) -> dict[str, jax.Array]:
+    """The fields of `Outputs` that every objective shares, from a model's `[row, ...]` results."""
+    domains, rows = batch.targets.shape
+    class_axis = (-1,) if program.loss == "cross_entropy" else ()
+    predictions = predictions.reshape(domains, rows, *class_axis)
+    return {
+        "features": features.reshape(domains, rows, -1),
+        "predictions": predictions,
+        "targets": batch.targets,
+        "risks": domain_risks(predictions, batch.targets, loss=program.loss)[0],
+        "domains": batch.domains,
+        "step": step,
+    }
+
+
+def objective_loss(objective: Objective, state: State, outputs: Outputs) -> tuple[Scalar, State]:
+    # Penalties subtract nearly equal numbers, so they never share the model's precision.
+    with jax.default_matmul_precision("highest"):
+        return objective.loss(state, outputs)
+
+
+def model_update(objective: Objective, hparams: Hparams, step: Scalar) -> Update:
+    return objective.schedule(step, _plain_update(hparams))
+
+
+def move_adversary(
+    objective: Objective, hparams: Hparams, step: Scalar, player: Player | None, gradients: Params
+) -> Player | None:
+    if not (player and objective.adversary):
+        return player
+    return adamw(player, gradients, objective.adversary.schedule(step, _plain_update(hparams)))
+
+
 def train_step(
     program: Program, hparams: Hparams, state: RunState, batch: Batch, step: Scalar, key: jax.Array
 ) -> tuple[RunState, tuple[Scalar, Outputs]]:
     """One update. Also returns the loss and the forward pass from before it."""
     objective = program.objective.bind(hparams)
-    if objective.augment:  # the key for dropout stays as it is under ERM
-        batch = objective.augment(jax.random.fold_in(key, 0), batch)
-    domains, rows = batch.targets.shape
+    batch = augmented(objective, batch, key)
 
     def loss_of(params: Params, adversary: Params) -> tuple[Scalar, tuple[State, Outputs]]:
-        with jax.default_matmul_precision(_MATMUL_PRECISIONS[program.precision]):
-            features, predictions = program.model.apply(
-                {**state.weights, "params": params},
-                batch.inputs.reshape(domains * rows, -1),
-                hparams,
-                train=True,
-                rngs={"dropout": key},
-            )
-        class_axis = (-1,) if program.loss == "cross_entropy" else ()
-        predictions = predictions.reshape(domains, rows, *class_axis)
-        outputs = Outputs(
-            features=features.reshape(domains, rows, -1),
-            predictions=predictions,
-            targets=batch.targets,
-            risks=domain_risks(predictions, batch.targets, loss=program.loss)[0],
-            domains=batch.domains,
-            step=step,
-            loss=program.loss,
-            adversary=adversary,
+        weights = {**state.weights, "params": params}
+        rows = batch.inputs.reshape(batch.targets.size, -1)
+        features, predictions = apply_model(
+            program.precision, program.model, weights, rows, hparams, key
         )
-        # Penalties subtract nearly equal numbers, so they never share the model's precision.
-        with jax.default_matmul_precision("highest"):
-            loss, carried = objective.loss(state.objective, outputs)
+        shared = by_domain(program, features, predictions, batch, step)
+        outputs = Outputs(**shared, loss=program.loss, adversary=adversary)
+        loss, carried = objective_loss(objective, state.objective, outputs)
         return loss, (carried, outputs)
 
-    adversary = state.adversary
     (loss, (carried, outputs)), (gradients, adversary_gradients) = jax.value_and_grad(
         loss_of, argnums=(0, 1), has_aux=True
-    )(state.model.params, adversary.params if adversary else None)
+    )(state.model.params, state.adversary and state.adversary.params)
 
-    update = Update(hparams["lr"], hparams["weight_decay"])
-    model = adamw(state.model, gradients, objective.schedule(step, update))
-    if adversary and objective.adversary:
-        update = objective.adversary.schedule(step, update)
-        adversary = adamw(adversary, adversary_gradients, update)
+    model = adamw(state.model, gradients, model_update(objective, hparams, step))
+    adversary = move_adversary(objective, hparams, step, state.adversary, adversary_gradients)
     return RunState(model, state.constants, adversary, carried), (loss, outputs)
 
 
 def train_run(
-    program: Program,
-    spec: Spec,
-    state: RunState,
-    start: Scalar,
-    table: TrainTable,
-    steps: Scalar,
-    length: int | None = None,
+    program: Program, spec: Spec, state: RunState, start: Scalar, table: TrainTable, steps: Scalar
 ) -> RunState:
-    """Takes `steps` steps, the first of which is number `start`.
-
-    Randomness hangs on the step number, so a run can pause anywhere without changing its result.
-
-    Args:
-        length: Fixes the loop's length, and idles after `steps`. An accelerator would otherwise
-            ask the host at every step whether to go on.
-    """
+    """Takes `steps` steps, the first of which is number `start`."""
     keys = run_keys(spec.draw, spec.seed)
 
     def body(taken: Scalar, state: RunState) -> RunState:
         step = start + taken
-        batch = sample_batch(jax.random.fold_in(keys.batches, step), table, program.batch_size)
-        key = jax.random.fold_in(keys.dropout, step)
-        moved, _ = train_step(program, spec.hparams, state, batch, step, key)
-        if length is None:
-            return moved
-        return jax.tree.map(lambda new, old: jnp.where(taken < steps, new, old), moved, state)
+        batch, key = draw_step(program, keys, table, step)
+        return train_step(program, spec.hparams, state, batch, step, key)[0]
 
-    return jax.lax.fori_loop(0, length or steps, body, state)
+    return jax.lax.fori_loop(0, steps, body, state)
+
+
+def _plain_update(hparams: Hparams) -> Update:
+    return Update(hparams["lr"], hparams["weight_decay"])

@@ -1,0 +1,1 @@
+"""What XLA makes of the paper's searches on a GPU, found without one."""
