@@ -8,6 +8,7 @@ Penalties carry no weights and no schedules: those belong to `wildtab_jax.object
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Annotated
 
@@ -26,7 +27,7 @@ Scalar = Annotated[jax.Array, ""]
 
 _MMD_GAMMAS = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 _BISECTIONS = 32
-_GRID_ROUNDS, _GRID_POINTS = 3, 2**11
+_GRID_BITS = 12  # found in each round
 
 
 def coral(
@@ -175,7 +176,7 @@ def eqrm(risks: PerDomain, quantile: ArrayLike, present: PerDomain | None = None
     def is_too_high(position: Scalar) -> Scalar:
         return ndtr(offsets + position * slope).sum(where=present) / count > quantile
 
-    # Both find 32 bits or more. An accelerator pays for each round, and a CPU for each point.
+    # An accelerator pays for each round, and a CPU for each point.
     position = jax.lax.platform_dependent(
         cpu=functools.partial(_bisect, is_too_high, span.dtype),
         default=functools.partial(_grid_search, is_too_high, span.dtype),
@@ -214,11 +215,12 @@ def _bisect(is_too_high: Callable[[Scalar], Scalar], dtype: DTypeLike) -> Scalar
 
 def _grid_search(is_too_high: Callable[[Scalar], Scalar], dtype: DTypeLike) -> Scalar:
     """The point between 0 and 1 at which `is_too_high` turns true, with no loop."""
-    low, spacing = jnp.zeros((), dtype), 1.0
-    for _ in range(_GRID_ROUNDS):
-        spacing /= _GRID_POINTS
-        points = low + spacing * jnp.arange(1, _GRID_POINTS + 1, dtype=dtype)
-        low += spacing * jnp.minimum((~jax.vmap(is_too_high)(points)).sum(), _GRID_POINTS - 1)
+    low, spacing, count = jnp.zeros((), dtype), 1.0, 2**_GRID_BITS
+    bits = min(_BISECTIONS, jnp.finfo(dtype).nmant + 1)
+    for _ in range(math.ceil(bits / _GRID_BITS)):
+        spacing /= count
+        points = low + spacing * jnp.arange(1, count + 1, dtype=dtype)
+        low += spacing * jnp.minimum((~jax.vmap(is_too_high)(points)).sum(), count - 1)
     return low
 
 

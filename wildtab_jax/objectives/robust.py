@@ -16,11 +16,14 @@ def group_dro(eta: ArrayLike) -> Objective:
         return jax.nn.log_softmax(jnp.zeros(domains))
 
     def loss(log_weights: PerDomain, outputs: Outputs) -> tuple[Scalar, PerDomain]:
-        present = log_weights[outputs.domains]
+        # A mask fuses with what is around it, where indexing would need kernels of its own.
+        drawn = outputs.domains[:, None] == jnp.arange(len(log_weights))
+        present = jnp.where(drawn, log_weights, 0).sum(axis=1)
         value, log_shares = penalties.group_dro(outputs.risks, present, eta)
         # The step's domains share out the weight that they held together. Otherwise a domain
         # would gain weight just by being drawn often.
-        return value, log_weights.at[outputs.domains].set(log_shares + jax.nn.logsumexp(present))
+        moved = jnp.where(drawn, (log_shares + jax.nn.logsumexp(present))[:, None], 0).sum(axis=0)
+        return value, jnp.where(drawn.any(axis=0), moved, log_weights)
 
     return Objective(loss, init)
 

@@ -17,14 +17,14 @@ from wildtab_jax.objectives.interface import Batch, Objective, Outputs, Params, 
 from wildtab_jax.penalties import Scalar
 from wildtab_jax.trainer import step as one_run
 from wildtab_jax.trainer.layout import Layout, divide, merge, take
-from wildtab_jax.trainer.optimizer import Player, adamw
+from wildtab_jax.trainer.optimizer import Player, apply_move, count_update
 from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.scoring import HeldOutTable, Sums, add_errors
 from wildtab_jax.trainer.step import Spec
 
 
 class StageState(NamedTuple):
-    """The fields of a `RunState` that belong to one stage of its model."""
+    """The fields of a `RunState` that belong to one stage of its model. It has no count."""
 
     model: Player
     constants: Params
@@ -41,7 +41,13 @@ class ObjectiveState(NamedTuple):
     objective: State
 
 
-# One for each of a layout's stages, and then one for each of its objectives.
+class CountState(NamedTuple):
+    """The count of a model's updates, which its stages share. Its player has nothing else."""
+
+    model: Player
+
+
+# One for each of a layout's stages, one for each of its objectives, and the counts of all lanes.
 States = tuple[Any, ...]
 
 
@@ -64,15 +70,14 @@ def train_lanes(
     shared = _shared_specs(layout, specs)
     keys = jax.vmap(one_run.run_keys)(shared.draw, shared.seed)
     draw = jax.vmap(functools.partial(one_run.draw_step, layout.programs[0]), (0, None, 0))
+    sections = *layout.stages, *layout.objectives, layout.everything
 
     def body(taken: Scalar, states: States) -> States:
         batch, key = draw(keys, table, starts + taken)
         moved = _step(layout, specs, shared.hparams, states, batch, starts + taken, key)
         return tuple(
             jax.vmap(_either)(take(taken < steps, section), new, old)
-            for section, new, old in zip(
-                layout.stages + layout.objectives, moved, states, strict=True
-            )
+            for section, new, old in zip(sections, moved, states, strict=True)
         )
 
     return jax.lax.fori_loop(0, length, body, states)
@@ -111,7 +116,8 @@ def _step(
     key: jax.Array,
 ) -> States:
     program, objectives = layout.programs[0], layout.objectives
-    stages, own = states[: len(layout.stages)], states[len(layout.stages) :]
+    stages, own = states[: len(layout.stages)], states[len(layout.stages) : -1]
+    counts = states[-1].model
     each_objective = functools.partial(_each_objective, layout, specs)
     steps, keys = ([take(each, section) for section in objectives] for each in (step, key))
     own_hparams = [spec.hparams for spec in specs]
@@ -146,14 +152,19 @@ def _step(
     )
 
     update = merge(each_objective(one_run.model_update, own_hparams, steps), objectives)
+    updates, move = jax.vmap(count_update)(counts.updates, update)
     moved = [
-        each._replace(model=jax.vmap(adamw)(each.model, gradient, take(update, section)))
+        each._replace(model=jax.vmap(apply_move)(each.model, gradient, take(move, section)))
         for section, each, gradient in zip(layout.stages, stages, gradients, strict=True)
     ]
     players = each_objective(
         one_run.move_adversary, own_hparams, steps, players, adversary_gradients
     )
-    return *moved, *map(ObjectiveState, players, carried)
+    return (
+        *moved,
+        *map(ObjectiveState, players, carried),
+        CountState(counts._replace(updates=updates)),
+    )
 
 
 def _forward(

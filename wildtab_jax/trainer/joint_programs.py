@@ -19,7 +19,7 @@ from wildtab_jax.models.interface import Hparams
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import Run
 from wildtab_jax.trainer import joint, lanes, programs
-from wildtab_jax.trainer.joint import ObjectiveState, StageState
+from wildtab_jax.trainer.joint import CountState, ObjectiveState, StageState
 from wildtab_jax.trainer.lanes import Block
 from wildtab_jax.trainer.layout import Layout, Section
 from wildtab_jax.trainer.optimizer import new_player
@@ -111,7 +111,7 @@ def blocks(
         program, run = layout.programs[each.lanes[0]], examples[each.lanes[0]]
         specs.append(block(lanes.spec_of(run), each))
         states.append(block(ObjectiveState(*lanes.objective_state(program, run, table)), each))
-    return tuple(specs), tuple(states)
+    return tuple(specs), (*states, block(CountState(new_player(None)), layout.everything))
 
 
 def train_on_each(machine: Machine, layout: Layout, steps: int, *arguments: Any) -> joint.States:
@@ -139,4 +139,5 @@ def _stage_shapes(stage: nn.Module, inputs: int, hparams: Hparams) -> StageState
         return stage.init(rng.key(0), jnp.zeros((1, inputs)), hparams, train=False)
 
     variables = jax.eval_shape(init, hparams)
-    return StageState(new_player(variables["params"]), variables.get("constants", {}))
+    player = new_player(variables["params"])._replace(updates=None)
+    return StageState(player, variables.get("constants", {}))

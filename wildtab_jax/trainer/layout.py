@@ -40,6 +40,10 @@ class Layout(NamedTuple):
     def stages(self) -> tuple[Section, ...]:
         return tuple(itertools.chain(*self.levels))
 
+    @property
+    def everything(self) -> Section:
+        return Section(None, tuple(range(len(self.programs))))
+
 
 def depth(program: Program) -> int:
     return len(program.model.stages())

@@ -1,6 +1,6 @@
 """AdamW whose settings, restarts and pauses may differ between vmapped runs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,8 @@ import optax
 
 from wildtab_jax.objectives.interface import Params, Update
 
+_EPSILON = 1e-8
+
 
 class Player(NamedTuple):
     """Weights and their optimiser state. These field names are part of the stored format."""
@@ -16,7 +18,14 @@ class Player(NamedTuple):
     params: Params
     first_moment: Params
     second_moment: Params
-    updates: jax.Array | np.ndarray  # since the last restart
+    updates: Any  # since the last restart
+
+
+class Move(NamedTuple):
+    """An update, with the divisors that correct the bias of its two moments."""
+
+    update: Update
+    corrections: tuple[jax.Array, jax.Array]
 
 
 def new_player(params: Params) -> Player:
@@ -26,14 +35,31 @@ def new_player(params: Params) -> Player:
 
 def adamw(player: Player, gradients: Params, update: Update) -> Player:
     """One update, with decay on every parameter."""
-    moments = optax.ScaleByAdamState(player.updates, player.first_moment, player.second_moment)
-    moments = jax.tree.map(lambda old: jnp.where(update.restart, 0, old), moments)
-    adam = optax.scale_by_adam(update.beta1, update.beta2)
-    directions, moments = adam.update(gradients, moments)
-    params = jax.tree.map(
-        lambda param, direction: param - update.lr * (direction + update.weight_decay * param),
-        player.params,
-        directions,
-    )
-    moved = Player(params, moments.mu, moments.nu, moments.count)
-    return jax.tree.map(lambda new, old: jnp.where(update.active, new, old), moved, player)
+    updates, move = count_update(player.updates, update)
+    return apply_move(player, gradients, move)._replace(updates=updates)
+
+
+def count_update(updates: jax.Array, update: Update) -> tuple[jax.Array, Move]:
+    """The part of an update that all of a run's parameters share, and its new count."""
+    count = optax.safe_increment(jnp.where(update.restart, 0, updates))
+    corrections = 1 - update.beta1**count, 1 - update.beta2**count
+    return jnp.where(update.active, count, updates), Move(update, corrections)
+
+
+def apply_move(player: Player, gradients: Params, move: Move) -> Player:
+    """Moves the parameters and their moments, and leaves the count as it is."""
+    update, old = move.update, (player.params, player.first_moment, player.second_moment)
+    first, second = jax.tree.map(lambda moment: jnp.where(update.restart, 0, moment), old[1:])
+    first = optax.tree.update_moment(gradients, first, update.beta1, 1)
+    second = optax.tree.update_moment(gradients, second, update.beta2, 2)
+
+    def descend(param: jax.Array, *moments: jax.Array) -> jax.Array:
+        mean, square = (
+            a / b.astype(a.dtype) for a, b in zip(moments, move.corrections, strict=True)
+        )
+        direction = mean / (jnp.sqrt(square) + _EPSILON)
+        return param - update.lr * (direction + update.weight_decay * param)
+
+    new = jax.tree.map(descend, player.params, first, second), first, second
+    params, first, second = jax.tree.map(lambda a, b: jnp.where(update.active, a, b), new, old)
+    return Player(params, first, second, player.updates)
