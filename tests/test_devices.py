@@ -92,6 +92,13 @@ def test_programs_are_divided_to_fit_the_memory_that_the_compiler_reports(wide, 
     assert_close(train(plan), train_alone(plan))
 
 
+def test_a_plan_estimates_the_memory_of_the_devices_and_of_the_host(wide, project):
+    config, _, *overrides = flags(project.table, None, SHORT)
+    printed = project.command("plan", config, *overrides)
+    text = " ".join(printed.split())
+    assert "up to 10 networks at once" in text and "on each device, 1.3 GB of host memory" in text
+
+
 def run_out_of_memory(monkeypatch, fitting):
     """Makes the third call of any wider program fail as XLA does. Returns each call's lanes."""
     compile_group, calls = sizing.compile_group, []
@@ -114,8 +121,8 @@ def run_out_of_memory(monkeypatch, fitting):
 def test_running_out_of_memory_halves_the_program_and_carries_on(wide, monkeypatch):
     plan, calls = plan_for(SHORT), run_out_of_memory(monkeypatch, fitting=3)
     assert_close(train(plan), train_alone(plan))
-    # Each part has two of its three periods left.
-    assert calls == [10] * 3 + [5, 2, 2, 3, 3] * 2
+    # Each part has one of its three periods left.
+    assert calls == [10] * 3 + [5, 2, 3] * 2
 
 
 @pytest.mark.parametrize("failing", ["compiling", "initialising"])
@@ -153,7 +160,7 @@ def test_a_lone_run_that_could_not_be_compiled_ahead_is_compiled_in_its_turn(wid
 def test_a_run_that_never_fits_is_a_plain_error(wide, monkeypatch, project):
     run_out_of_memory(monkeypatch, fitting=0)
     assert "train.batch_size" in project.search(code=2)
-    assert {each.step for each in Checkpoints(project.workdir).records().values()} == {10}
+    assert {each.step for each in Checkpoints(project.workdir).records().values()} == {20}
 
 
 def test_the_thread_that_feeds_the_device_neither_compiles_nor_initialises(wide, monkeypatch):

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -75,8 +76,7 @@ def _train(
     """Takes each run up to `turn` steps further, validating it whenever it is due."""
     calls = _calls(plan, tables, trainer, _fill(runs, trainer), turn)
     # The device has its next call in hand while this waits for the last, and enters its scores.
-    for call, _ in itertools.pairwise(itertools.chain(calls, [None])):
-        assert call
+    for call in _fed_ahead(calls) if trainer.joint else _queued_ahead(calls):
         jax.block_until_ready(call.states.trees)
         runs = [ledger.amend(run, step=int(call.steps[lane])) for lane, run in enumerate(runs)]
         scores, weights = _lane_scores(tables, call.sums), call.states.weights()
@@ -90,7 +90,7 @@ def _train(
 def _calls(
     plan: Plan, tables: Tables, trainer: Trainer, runs: list[Snapshot], turn: int
 ) -> Iterator[_Call]:
-    """Hands work to the device, and never waits for it."""
+    """Hands work to the device, and reads none of its results."""
     specs = lanes.stack_specs([run.record.run for run in runs], trainer.specs)
     states = lanes.stack([run.state for run in runs], trainer.states)
     starts = np.array([run.record.step for run in runs], np.int32)
@@ -105,6 +105,26 @@ def _calls(
         due = {int(lane): upcoming[lane] for lane in arrived}
         sums = _sums(tables, trainer, specs, states.weights(), VALID_SPLITS if due else ())
         yield _Call(states, starts, due, sums)
+
+
+def _queued_ahead(calls: Iterator[_Call]) -> Iterator[_Call]:
+    """Gives each call once the next has been queued."""
+    last = next(calls, None)
+    while last:
+        call, last = last, next(calls, None)
+        yield call
+
+
+def _fed_ahead(calls: Iterator[_Call]) -> Iterator[_Call]:
+    """Gives each call while another thread makes the next.
+
+    The thread that calls a GPU launches every step itself, and so may be kept for most of a call.
+    """
+    with ThreadPoolExecutor(1) as feeder:
+        upcoming = feeder.submit(next, calls, None)
+        while call := upcoming.result():
+            upcoming = feeder.submit(next, calls, None)
+            yield call
 
 
 def _test(

@@ -19,6 +19,7 @@ _EFFICIENCY = 0.55
 _COMPILE_FLOPS = 2e11
 BASE_BYTES = 1.3e9
 _CHECKPOINTS_KEPT = 2  # on average, of one for each rule
+_HOST_COPIES = 6  # of a joint program's state: as it is saved, as kept weights, and made ready
 _WIDE_SIZE = 4096  # a smaller product would not fill an accelerator
 _LONG_SECONDS = 1800
 
@@ -27,21 +28,24 @@ def describe_cost(plan: Plan, folds: int) -> str:
     """Compiles the largest program, to learn what memory it needs."""
     batches, tables = plan.batches(plan.runs), Tables(plan.dataset)
     work = run_work(plan, batches, [run for run in plan.runs if run.id.is_baseline])
+    host = int(BASE_BYTES) + 2 * tables.bytes
     if plan.wide:
         group = sizing.join(plan, batches, devices.local())[0]
-        _, largest = sizing.fit(plan, tables, group, devices.local())[0]
-        at_once, memory, where = largest.lanes, tables.bytes + largest.bytes, "device "
+        _, trainer = sizing.fit(plan, tables, group, devices.local())[0]
+        at_once, on_device = trainer.lanes, tables.bytes + trainer.bytes
+        host += _HOST_COPIES * devices.count() * trainer.state_bytes
+        memory = f"{on_device / 1e9:.1f} GB on each device, {host / 1e9:.1f} GB of host memory"
     else:
-        largest, busy = sizing.prepare(plan, tables, batches[0]), min(devices.cores(), len(batches))
-        at_once, where = largest.lanes * busy, ""
-        memory = int(BASE_BYTES) + 2 * tables.bytes + largest.bytes * busy
+        trainer, busy = sizing.prepare(plan, tables, batches[0]), min(devices.cores(), len(batches))
+        at_once = trainer.lanes * busy
+        memory = f"{(host + trainer.bytes * busy) / 1e9:.1f} GB of memory"
     networks = [plan.exact_program(run).model for batch in batches for run in batch.runs]
     weights = sum(4 * model.weights(plan.inputs) for model in networks)
     # Unfinished runs add their optimiser state, in the last save and in the one being written.
     disk = _CHECKPOINTS_KEPT * weights + 2 * 3 * at_once * weights / len(work)
     return (
-        f"With up to {at_once} networks at once, they need about {memory / 1e9:.1f} GB of "
-        f"{where}memory and {folds * disk / 1e6:,.0f} MB of disk.\n"
+        f"With up to {at_once} networks at once, they need about {memory} "
+        f"and {folds * disk / 1e6:,.0f} MB of disk.\n"
         + describe_time(plan, folds * estimate_seconds(work.values()))
     )
 
@@ -74,6 +78,9 @@ def run_work(plan: Plan, batches: Sequence[Batch], baselines: Sequence[Run]) -> 
     sharing = Counter(batch.program for batch in batches for _ in batch.runs)
     work = {run.id: plan.baseline_flops(run) for run in baselines}
     for program, runs in batches:
+        if plan.wide:  # runs are barely padded, and few programs are compiled
+            work |= {run.id: plan.run_flops(plan.exact_program(run)) for run in runs}
+            continue
         each = plan.run_flops(program) * max(1, plan.lanes(program) / len(runs))
         work |= {run.id: each + _COMPILE_FLOPS / sharing[program] for run in runs}
     return work

@@ -11,7 +11,7 @@ import jax
 
 from wildtab_jax import devices
 from wildtab_jax.plan import Batch, Plan
-from wildtab_jax.records import RunId, Snapshot
+from wildtab_jax.records import Run, RunId, Snapshot
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.batch import train_batch, untrained
 from wildtab_jax.sweep.ledger import Progress
@@ -45,12 +45,15 @@ def train_wide(
     queue = collections.deque(map(_Waiting, sizing.join(plan, batches, machine)))
     starting: dict[RunId, Future[Snapshot]] = {}
 
+    def start(run: Run) -> None:
+        if run.id not in saved and run.id not in starting:
+            starting[run.id] = helpers.submit(untrained, plan, tables, run)
+
     def make_ready(waiting: _Waiting) -> Future[list[tuple[Group, Trainer]]]:
         if not waiting.parts:
             waiting.parts = helpers.submit(sizing.fit, plan, tables, waiting.group, machine)
             for run in sizing.lane_runs(waiting.group):
-                if run.id not in saved and run.id not in starting:
-                    starting[run.id] = helpers.submit(untrained, plan, tables, run)
+                start(run)
         return waiting.parts
 
     while queue:
@@ -63,8 +66,10 @@ def train_wide(
             queue.extendleft(_Waiting(part, _done([(part, own)])) for part, own in reversed(rest))
             runs = sizing.lane_runs(group)
             for run in runs:
-                if run.id in starting:
-                    saved[run.id] = starting.pop(run.id).result()
+                if run.id not in saved:
+                    start(run)
+                    saved[run.id] = starting[run.id].result()
+                    del starting[run.id]
             for news in train_batch(plan, tables, trainer, runs, saved):
                 latest |= {each.run.record.run.id: each for each in news}
                 yield news
@@ -72,10 +77,12 @@ def train_wide(
                 saved.pop(run.id, None)
             continue
         except jax.errors.JaxRuntimeError as error:
-            # Tuning a program takes memory on the device, which an earlier group may have held.
-            may_fit_now = was_ahead and compiling.exception() is not None
+            # Making ready can take memory on the device, which an earlier group may have held.
+            may_fit_now = was_ahead and not latest
             if not sizing.is_out_of_memory(error) or not (may_fit_now or len(group) > 1):
                 raise
+        for failed in [run for run, each in starting.items() if each.done() and each.exception()]:
+            del starting[failed]
         # Copies on the host replace the lanes everywhere, which frees the device.
         news = [Progress(latest.pop(run).snapshot()) for run in list(latest)]
         saved |= {each.run.record.run.id: each.run for each in news}

@@ -122,12 +122,15 @@ def _step(
     steps, keys = ([take(each, section) for section in objectives] for each in (step, key))
     own_hparams = [spec.hparams for spec in specs]
 
-    batches = divide(batch, objectives)
     if any(_augments(section.part, spec) for section, spec in zip(objectives, specs, strict=True)):
-        batch = merge(each_objective(one_run.augmented, batches, keys), objectives)
+        batch = merge(
+            each_objective(one_run.augmented, divide(batch, objectives), keys), objectives
+        )
 
-    def own_loss(objective: Objective, state: State, shared: dict, adversary: Params) -> tuple:
-        outputs = Outputs(**shared, loss=program.loss, adversary=adversary)
+    def own_loss(
+        objective: Objective, state: State, shared: dict, step: Scalar, adversary: Params
+    ) -> tuple:
+        outputs = Outputs(**shared, step=step, loss=program.loss, adversary=adversary)
         return one_run.objective_loss(objective, state, outputs)
 
     def loss_of(params: list[Params], adversaries: list[Params]) -> tuple[Scalar, Sequence[State]]:
@@ -137,10 +140,14 @@ def _step(
         rows = batch.inputs.reshape(len(step), -1, batch.inputs.shape[-1])
         features, predictions = _forward(layout, program.precision, weights, rows, hparams, key)
         shared = jax.vmap(functools.partial(one_run.by_domain, program))(
-            features, predictions, batch, step
+            features, predictions, batch
         )
         found = each_objective(
-            own_loss, [each.objective for each in own], divide(shared, objectives), adversaries
+            own_loss,
+            [each.objective for each in own],
+            divide(shared, objectives),
+            steps,
+            adversaries,
         )
         # Each run's weights reach only its own loss, so the sum has the gradient of every one.
         losses, carried = zip(*found, strict=True)

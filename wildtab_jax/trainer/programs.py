@@ -62,11 +62,16 @@ class Trainer(NamedTuple):
     compiled: tuple[Any, ...]
 
     @property
+    def state_bytes(self) -> int:
+        """Those of one copy of the states on each device."""
+        return self.compiled[0].memory_analysis().output_size_in_bytes
+
+    @property
     def bytes(self) -> int:
         """The memory that it needs on each device."""
-        needs = [each.memory_analysis() for each in self.compiled]
+        scratch = max(each.memory_analysis().temp_size_in_bytes for each in self.compiled)
         # Four states can be alive: a call's input and output, the last one, and one being saved.
-        return max(each.temp_size_in_bytes for each in needs) + 4 * needs[0].output_size_in_bytes
+        return scratch + 4 * self.state_bytes
 
     def in_step(self, steps: np.ndarray) -> np.ndarray:
         """What the lanes can take together, of the `[lane]` steps that they want."""

@@ -106,7 +106,7 @@ def apply_model(
 
 
 def by_domain(
-    program: Program, features: jax.Array, predictions: jax.Array, batch: Batch, step: Scalar
+    program: Program, features: jax.Array, predictions: jax.Array, batch: Batch
 ) -> dict[str, jax.Array]:
     """The fields of `Outputs` that every objective shares, from a model's `[row, ...]` results."""
     domains, rows = batch.targets.shape
@@ -118,7 +118,6 @@ def by_domain(
         "targets": batch.targets,
         "risks": domain_risks(predictions, batch.targets, loss=program.loss)[0],
         "domains": batch.domains,
-        "step": step,
     }
 
 
@@ -153,8 +152,8 @@ def train_step(
         features, predictions = apply_model(
             program.precision, program.model, weights, rows, hparams, key
         )
-        shared = by_domain(program, features, predictions, batch, step)
-        outputs = Outputs(**shared, loss=program.loss, adversary=adversary)
+        shared = by_domain(program, features, predictions, batch)
+        outputs = Outputs(**shared, step=step, loss=program.loss, adversary=adversary)
         loss, carried = objective_loss(objective, state.objective, outputs)
         return loss, (carried, outputs)
 
