@@ -121,8 +121,8 @@ def run_out_of_memory(monkeypatch, fitting):
 def test_running_out_of_memory_halves_the_program_and_carries_on(wide, monkeypatch):
     plan, calls = plan_for(SHORT), run_out_of_memory(monkeypatch, fitting=3)
     assert_close(train(plan), train_alone(plan))
-    # Each part has one of its three periods left.
-    assert calls == [10] * 3 + [5, 2, 3] * 2
+    # Each part has one of its three periods left. One that was made ready ahead gets two tries.
+    assert calls == [10] * 3 + [5, 2, 3] + [5, 5, 2, 3]
 
 
 @pytest.mark.parametrize("failing", ["compiling", "initialising"])
