@@ -19,6 +19,6 @@ def get_config() -> ConfigDict:
     config.data.time = "time_hour"
     config.data.duplicates = "apart"  # rows that agree in every column are different flights
     config.train.steps = 2000
-    config.baselines = ("ridge", "xgboost")
+    config.baselines = ("constant", "ridge", "xgboost")
     config.recommend = True
     return config

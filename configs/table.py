@@ -13,6 +13,6 @@ from wildtab_jax.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config()
-    config.baselines = ("ridge", "xgboost")
+    config.baselines = ("constant", "ridge", "xgboost")
     config.recommend = True
     return config

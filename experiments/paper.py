@@ -18,12 +18,13 @@ import jax
 
 from experiments import paper_tables
 from experiments.paper_tables import Row
-from wildtab_jax import workflow
+from wildtab_jax.cli.overrides import take_overrides
+from wildtab_jax.commands.prepare import prepare
+from wildtab_jax.commands.search import complete
 from wildtab_jax.config import Config, load_config
 from wildtab_jax.console import new_console
 from wildtab_jax.devices import cache_compilations
 from wildtab_jax.errors import UserError, run_command
-from wildtab_jax.flags import take_overrides
 from wildtab_jax.methods import find_methods
 from wildtab_jax.records import HELD_OUT_SPLITS, TEST_SPLITS
 from wildtab_jax.report import canvas, data_figures, figures, findings
@@ -128,9 +129,7 @@ def _settings(
 
 
 def train(study: Study) -> Results:
-    results = workflow.complete(
-        workflow.prepare(study.config, workdir=study.workdir), study.workdir, new_console()
-    )
+    results = complete(prepare(study.config, workdir=study.workdir), study.workdir, new_console())
     jax.clear_caches()  # a study's programs take up to a gigabyte, and there may be dozens
     return results
 
@@ -141,7 +140,7 @@ def table_rows(experiment: Experiment, study: Study, metric: str | None) -> Iter
     for method in (*study.config.objectives, *study.config.baselines):
         if results.contenders.get(method):
             yield Row(
-                study.data, results, method, experiment.selection, metric or results.metrics[0]
+                study.data, results, method, experiment.selection, metric or results.metric.name
             )
 
 
@@ -150,7 +149,7 @@ def draw(name: str, study: Study, args: argparse.Namespace) -> None:
     with canvas.style():
         if name == "figure3":
             figure = data_figures.target_distributions(
-                describe_study(workflow.prepare(study.config)[-1]).data
+                describe_study(prepare(study.config).latest).data
             )
         elif name == "verdict":
             results = train(study)
@@ -160,7 +159,7 @@ def draw(name: str, study: Study, args: argparse.Namespace) -> None:
             curves = findings.search_curves(
                 results, rule, oracle=args.oracle, replacement=not args.without_replacement
             )
-            figure = curves and figures.search_curves(curves, study.config.data.task)
+            figure = curves and figures.search_curves(curves, results.metric)
             variant = "".join(
                 f"_{flag}" for flag in ("oracle", "without_replacement") if vars(args)[flag]
             )
@@ -206,7 +205,7 @@ def run(argv: Sequence[str]) -> None:
     for study in (study for each in work.values() for study in each):
         find_methods(study.config)  # finds a missing extra now, and not hours in
     scored = [study for name in work if name.startswith("table") for study in work[name]]
-    if args.metric and all(study.config.data.task != "regression" for study in scored):
+    if args.metric and all(study.config.data.task == "classification" for study in scored):
         raise UserError("--metric is for tables of regression, and none was asked for.")
     cache_compilations()
     args.output.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from wildtab_jax.core.metrics import METRICS
 from wildtab_jax.report import numbers
 from wildtab_jax.report.results import Results
 
@@ -27,15 +28,13 @@ class Row(NamedTuple):
 def write(stem: Path, title: str, rows: Sequence[Row], splits: Sequence[str]) -> None:
     long = long_table(rows, splits)
     caveats = sorted(
-        {f"{row.data}: {caveat}" for row in rows if (caveat := row.results.study.data["caveat"])}
+        {f"{row.data}: {caveat}" for row in rows if (caveat := row.results.study.data.caveat)}
     )
     budgets = dict.fromkeys(
-        _budget(row.results)
-        for row in rows
-        if not row.results.contenders[row.method][0].run.id.is_baseline
+        _budget(row.results) for row in rows if not row.results.is_baseline(row.method)
     )
     caption = (
-        f"{title}: {numbers.metric_name(rows[0].metric)} under {rows[0].selection} selection, "
+        f"{title}: {METRICS[rows[0].metric].title} under {rows[0].selection} selection, "
         f"as mean ± standard error over seeds. Budget: {'; '.join(budgets)}."
     )
     if "paper_mean" in long:
@@ -54,13 +53,13 @@ def long_table(rows: Sequence[Row], splits: Sequence[str]) -> pd.DataFrame:
     paper = pd.read_csv(Path(__file__).with_name("paper_results.csv")).set_index(_KEY)
     records = []
     for data, results, method, selection, metric in rows:
-        run, settings = results.contenders[method][0].run.id, results.study.config["data"]
+        run, settings = results.contenders[method][0].run.id, results.study.config.data
         published = (
-            settings["name"] and not results.study.data["caveat"] and metric == results.metrics[0]
+            settings.name and not results.study.data.caveat and metric == results.metric.name
         )
-        task = settings["name"] if settings["task"] == "regression" else "weather_classification"
+        task = settings.name if settings.task == "regression" else "weather_classification"
         for split in splits:
-            key = (run.model, run.objective, settings["train_fraction"], selection, split)
+            key = (run.model, run.objective, settings.train_fraction, selection, split)
             mean, stderr = results.score(method, selection, split, metric)
             record = dict(zip(_KEY, (data, *key), strict=True))
             record |= {
@@ -108,7 +107,7 @@ def _budget(results: Results) -> str:
     )
     return (
         f"{blocks}{settings['model.name']} of width {settings['model.width']}, "
-        f"{results.study.config['search']['draws']} draws, {results.seeds} seeds, "
+        f"{results.study.config.search.draws} draws, {results.seeds} seeds, "
         f"{settings['train.steps']:,} steps"
     )
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.core.target import Target
 from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.records import HELD_OUT_SPLITS
 
@@ -35,4 +36,4 @@ def random_dataset(shape: Shape, held_out: int = 0) -> Dataset:
 
     splits = {"train": split(shape.rows)}
     splits |= {name: split(held_out or shape.domains) for name in HELD_OUT_SPLITS}
-    return Dataset(splits, (), 0.0, 1.0, "", classes=list(map(str, range(shape.classes))))
+    return Dataset(splits, (), Target("y", list(map(str, range(shape.classes)))), "")

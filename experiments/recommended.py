@@ -17,7 +17,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wildtab_jax import api, workflow
+from wildtab_jax import api
+from wildtab_jax.commands.prepare import prepare
+from wildtab_jax.commands.search import complete
 from wildtab_jax.config import Config, installed_config, load_config
 from wildtab_jax.console import new_console
 from wildtab_jax.data.bundled import FLIGHTS
@@ -26,7 +28,7 @@ from wildtab_jax.data.roles import read_roles
 from wildtab_jax.data.splitting import split
 from wildtab_jax.devices import cache_compilations
 from wildtab_jax.recommend import recipe
-from wildtab_jax.recommend.build import gather
+from wildtab_jax.recommend.build import candidates, gather
 from wildtab_jax.sweep.run import Sweep
 
 TABLES: dict[str, dict[str, Any]] = {
@@ -59,7 +61,7 @@ SPLITS, SEEDS_TRIED = 3, 10
 
 def before_test_period(config: Config) -> pa.Table:
     table, settings, _ = read_table(str(config.data.path), config.data)
-    known, time, _ = read_roles(table, settings)
+    known, _, time, _ = read_roles(table, settings)
     is_late = split.time_blocks(known["time"].to_numpy(), time, settings)[2]
     cells = {
         name: pa.chunked_array([chunk for part in column.parts for chunk in part.cells.chunks])
@@ -77,19 +79,20 @@ def searches(name: str, folder: Path, runs: Path, development: bool) -> Iterator
     seen: set[tuple] = set()
     for seed in range(SEEDS_TRIED):
         _, config = load_config(reference, settings | {"data.split_seed": seed})
-        (plan,) = workflow.prepare(config, before_test_period(config) if development else None)
+        search = prepare(config, before_test_period(config) if development else None)
+        plan = search.latest
         held_out = tuple(
             tuple(plan.dataset.splits[each].sources) for each in ("valid_out", "test_out")
         )
         if held_out not in seen and len(seen) < SPLITS:
             seen.add(held_out)
-            workflow.complete([plan], runs / f"{name}_{seed}", new_console(quiet=True))
+            complete(search, runs / f"{name}_{seed}", new_console(quiet=True))
             yield Sweep(plan, runs / f"{name}_{seed}")
 
 
 def variants(sweep: Sweep) -> dict[str, float]:
     """The test_out MAE of the recipe with one thing changed."""
-    snapshots = sweep.checkpoints.snapshots({run.id for run in sweep.plan.runs})
+    snapshots = sweep.checkpoints.snapshots({run.id for run in candidates(sweep.plan)})
     everyone, evidence = gather(sweep, [snapshots[run] for run in sorted(snapshots)])
     test = sweep.plan.dataset.splits["test_out"]
     predictions = np.array(everyone.each_output(test.inputs))
@@ -102,13 +105,12 @@ def variants(sweep: Sweep) -> dict[str, float]:
             changed._replace(**{each: getattr(changed, each)[kept] for each in runs})
         )
         outputs = blend.predict(predictions[kept])
-        return float(np.abs(everyone.in_units(outputs) - test.targets).mean())
+        return float(np.abs(everyone.target.in_units(outputs) - test.targets).mean())
 
     return {
         "only ERM's runs": score("mlp"),
         "without residual networks": score("mlp", "trees"),
         "without trees": score("mlp", "residual"),
-        "with ridge": score("mlp", "residual", "trees", "ridge"),
         "ranked on valid_out alone": score(in_domain_errors=np.ones(len(predictions))),
         "without the drift term": score(has_time=False),
     }

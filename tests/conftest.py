@@ -30,7 +30,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture
 def project(request, tmp_path, capsys, monkeypatch):
     if not request.node.get_closest_marker("page"):
-        monkeypatch.setattr("wildtab_jax.report.publish.write_page", lambda *_: None)
+        monkeypatch.setattr("wildtab_jax.commands.report.write_page", lambda *_: None)
     return Project(tmp_path, capsys)
 
 

@@ -19,7 +19,8 @@ from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.reading.column import Column, Part
 from wildtab_jax.data.reading.typed import simplified
 from wildtab_jax.main import main
-from wildtab_jax.plan import Batch, make_plan
+from wildtab_jax.plan import Batch
+from wildtab_jax.planning.search import make_search
 from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables
 
@@ -90,17 +91,17 @@ def make_config(settings=()):
 
 def plan_for(settings=(), table=None):
     config = make_config(settings)
-    return make_plan(config, load_folds(config.data, make_table() if table is None else table)[0])
+    return make_search(
+        config, [load_folds(config.data, make_table() if table is None else table)[0]]
+    ).latest
 
 
 def train(plan, batches=None, saved=None):
     """Each run's last snapshot, from the production pool, without a workdir."""
     batches = plan.batches(plan.runs) if batches is None else batches
-    baselines = [run for run in plan.runs if run.id.is_baseline]
+    baselines = plan.baselines(plan.runs)
     latest = {}
-    for news in train_runs(
-        plan, Tables(plan.dataset), batches, baselines, saved or {}, threading.Event()
-    ):
+    for news in train_runs(plan, Tables(plan), batches, baselines, saved or {}, threading.Event()):
         latest |= news
     return {run: progress.snapshot() for run, progress in sorted(latest.items())}
 

@@ -9,12 +9,14 @@ import xgboost
 
 from tests.helpers import make_table, plan_for, train
 from wildtab_jax import api
-from wildtab_jax.baselines import BASELINES
 from wildtab_jax.baselines.interface import Problem
 from wildtab_jax.baselines.thresholds import between_cells
-from wildtab_jax.data.encoding import encode
-from wildtab_jax.records import BASELINE_NAMES
+from wildtab_jax.core.families import find_family
+from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.target import Target
+from wildtab_jax.data.encoding.columns import encode
 
+BASELINES = {name: find_family(name, None, {}) for name in ("ridge", "xgboost", "catboost")}
 SETTINGS = {
     "baselines": "ridge,xgboost,catboost",
     "search.space.trees": 40,
@@ -31,10 +33,6 @@ def predict(model, weights, inputs):
     return catboost.CatBoost().load_model(blob=weights["cbm"].tobytes()).predict(inputs)
 
 
-def test_the_names_are_those_that_records_know():
-    assert tuple(BASELINES) == BASELINE_NAMES
-
-
 def test_stored_weights_give_the_recorded_scores_and_a_rerun_the_same():
     plan = plan_for(SETTINGS | {"search.space.shrinkage": 0.8})
     dataset, snapshots, again = plan.dataset, train(plan, []), train(plan, [])
@@ -46,10 +44,10 @@ def test_stored_weights_give_the_recorded_scores_and_a_rerun_the_same():
             for name, metrics in record.metrics.items():
                 split = dataset.splits[name]
                 predictions = (
-                    predict(run.model, kept, split.inputs) * dataset.target_scale
-                    + dataset.target_mean
+                    predict(run.model, kept, split.inputs) * dataset.target.scale
+                    + dataset.target.mean
                 )
-                assert metrics[evaluation, 0] == pytest.approx(
+                assert metrics["mae"][evaluation] == pytest.approx(
                     np.abs(predictions - split.targets).mean(), rel=1e-4
                 )
 
@@ -60,7 +58,9 @@ def test_ridge_recovers_a_linear_law():
         {"baselines": "ridge", "search.space.alpha": 1e-9},
         table.assign(y=3 * table["a"] - table["b"]),
     )
-    assert all(each.record.metrics["test_out"][0, 0] < 1e-3 for each in train(plan, []).values())
+    assert all(
+        each.record.metrics["test_out"]["mae"][0] < 1e-3 for each in train(plan, []).values()
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -75,10 +75,10 @@ def test_baselines_classify_even_when_training_lacks_a_class(classes):
         for name, split in plan.dataset.splits.items()
     }
     dataset = dataclasses.replace(
-        plan.dataset, splits=shifted, classes=["absent", *plan.dataset.classes]
+        plan.dataset, splits=shifted, target=Target("y", ["absent", *plan.dataset.target.classes])
     )
     for run, snapshot in train(dataclasses.replace(plan, dataset=dataset), []).items():
-        assert run.draw or np.nanmax(snapshot.record.metrics["test_out"]) > 90
+        assert run.draw or np.nanmax(snapshot.record.metrics["test_out"]["accuracy"]) > 90
 
 
 def test_baselines_join_a_workdir_under_every_rule(project):
@@ -140,8 +140,9 @@ def make_problem(rows, loss="mse"):
     inputs = np.column_stack(columns).astype(np.float32)
     targets = 4 * inputs[:, 0] / rows + inputs[:, 1:].sum(axis=1) + random.normal(size=rows)
     if loss == "cross_entropy":
-        return Problem(inputs, np.digitize(targets, [-1, 1]), 3, loss, 7, bool)
-    return Problem(inputs, targets, 0, loss, 7, bool)
+        targets = np.digitize(targets, [-1, 1])
+        return Problem(inputs, targets, targets, Target("y", "abc"), METRICS["accuracy"], loss, 7)
+    return Problem(inputs, targets, targets, Target(), METRICS["mae"], loss, 7)
 
 
 def test_a_cut_moves_to_the_middle_of_its_gap_or_of_the_next_with_room():

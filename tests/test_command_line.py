@@ -59,6 +59,7 @@ def test_epochs_on_the_command_line_beat_the_files_steps_but_not_the_flags():
         ("search.space.lr", "1,2,3", "search.space.lr must be one value or"),
         ("search.space.dropout", 1, "search.space.dropout must be from"),
         ("search.space.layers", 2.5, "search.space.layers must be a whole number"),
+        ("search.space.burnin", 40, "eqrm would never begin"),
         ("data.target", "yy", "'yy'"),
         ("data.path", "absent.parquet", "absent.parquet"),
     ],
@@ -67,7 +68,7 @@ def test_a_mistake_is_named_briefly_before_anything_compiles(
     project, monkeypatch, field, value, expected
 ):
     monkeypatch.delattr(sizing, "compile_trainer")
-    message = project.search({field: value}, code=2)
+    message = project.search({"objectives": "erm,eqrm", field: value}, code=2)
     assert expected in message
     assert len(message.splitlines()) <= 3
     assert not project.workdir.exists()
@@ -135,6 +136,11 @@ def test_every_hyperparameter_changes_the_result(objective, name):
         for value in ((2, 3) if whole else (0.1, 0.6))
     )
     assert (first != second).any().all()
+
+
+def test_the_plan_shows_the_rows_that_a_step_really_takes(project):
+    shown = project.search({"train.batch_size": 131}, "plan")
+    assert "steps of 128 rows" in shown and "128 of the 131 in train.batch_size" in shown
 
 
 def test_flags_are_checked_without_importing_the_heavy_libraries():

@@ -63,7 +63,7 @@ sys.exit(wildtab_jax.main.main())
 
 def test_a_joint_program_resumes_runs_that_stand_at_any_steps(wide):
     plan = plan_for(SHORT)
-    tables, saved = Tables(plan.dataset), {}
+    tables, saved = Tables(plan), {}
     trainer = sizing.prepare(plan, tables, plan.batches(plan.runs)[0])
     for steps, run in enumerate(plan.runs[:3], start=2):
         news = next(train_batch(plan, tables, trainer._replace(most_steps=steps), [run], {}))
@@ -81,7 +81,7 @@ def test_a_joint_program_resumes_runs_that_stand_at_any_steps(wide):
 
 def test_programs_are_divided_to_fit_the_memory_that_the_compiler_reports(wide, monkeypatch):
     plan = plan_for(SHORT)
-    tables, (group,) = Tables(plan.dataset), groups_of(plan)
+    tables, (group,) = Tables(plan), groups_of(plan)
     ((_, whole),) = sizing.fit(plan, tables, group, devices.local())
     assert whole.bytes > 10 * 4 * 3 * 4 * (5 * 8 + 8 * 8 + 8)  # four copies, with two moments
     small = devices.local()._replace(memory=int((tables.bytes + 0.9 * whole.bytes) / 0.8))

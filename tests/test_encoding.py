@@ -168,13 +168,20 @@ def test_spellings_are_merged_and_listed_unless_case_may_be_the_meaning():
     table.loc[::9, "site"], table.loc[::9, "kind"] = "00" + table["site"], table["kind"].str.upper()
     notes = " ".join(plan_for(table=table).notes)
     assert "'7' = '007'" in notes and "'red' = 'RED'" in notes
-    assert plan_for({"data.spellings": "keep"}, table).dataset.roles["site"] == "source: 20 labels"
+    assert plan_for({"data.spellings": "keep"}, table).dataset.roles[1] == (
+        "site",
+        "source",
+        "20 labels",
+    )
     table["y"] = np.resize(["AA", "Aa", "aa", "B"], len(table))
     classes = {"data.task": "classification"}
     with pytest.raises(UserError, match=r"'AA', 'Aa', 'aa'.*data.spellings.y"):
         plan_for(classes, table)
     for choice, count in (("keep", 4), ("merge", 2)):
-        assert len(plan_for(classes | {"data.spellings.y": choice}, table).dataset.classes) == count
+        assert (
+            len(plan_for(classes | {"data.spellings.y": choice}, table).dataset.target.classes)
+            == count
+        )
 
 
 @given(st.lists(st.floats(-1e30, 1e30), min_size=2, max_size=30, unique=True))
@@ -269,10 +276,17 @@ def test_classification_selects_and_reports_by_accuracy(project):
     table.assign(
         y=np.where(table["a"] > 0, "yes", np.where(table["b"] > 0, "no", "NA"))
     ).to_parquet(project.table)
-    project.search({"data.task": "classification", "search.space.lr": 0.03, "train.steps": 200})
+    project.search(
+        {
+            "data.task": "classification",
+            "search.space.lr": 0.03,
+            "train.steps": 200,
+            "metric": "accuracy",
+        }
+    )
     results = project.read("results.csv")
-    assert set(results["metric"]) == {"accuracy"}
-    assert results["mean"].between(90, 100).all()
+    assert set(results["metric"]) == {"accuracy", "log_loss", "roc_auc"}
+    assert results.query("metric == 'accuracy'")["mean"].between(90, 100).all()
 
 
 def test_the_default_length_grows_with_the_rows():

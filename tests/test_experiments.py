@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
     make_table().to_parquet(folder / f"{NAME}.parquet")
     with pytest.MonkeyPatch.context() as patch:
         # The page is tested elsewhere, and slow.
-        patch.setattr("wildtab_jax.report.publish.write_page", lambda *_: None)
+        patch.setattr("wildtab_jax.commands.report.write_page", lambda *_: None)
         assert command(folder, "all") == 0
         assert command(folder, "table10", **{"data.target": "kind"}) == 0
     return folder
@@ -76,9 +76,11 @@ def test_the_papers_figures_appear_for_the_published_files_under_the_same_rule(
     folder, tmp_path, selection, caveat, expected
 ):
     results = load_results(folder / "runs" / f"{NAME}_trial")
-    config = {**results.study.config, "data": {**results.study.config["data"], "name": "vpower_r"}}
+    config = dataclasses.replace(
+        results.study.config, data=dataclasses.replace(results.study.config.data, name="vpower_r")
+    )
     study = dataclasses.replace(
-        results.study, config=config, data={**results.study.data, "caveat": caveat}
+        results.study, config=config, data=dataclasses.replace(results.study.data, caveat=caveat)
     )
     row = paper_tables.Row(
         "vessel", dataclasses.replace(results, study=study), "erm", selection, "mae"

@@ -16,6 +16,7 @@ from wildtab_jax.layers import dropout
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.objectives import OBJECTIVES, Adversary, Batch, Definition, Objective, objective
 from wildtab_jax.objectives.regression import mix_similar_rows
+from wildtab_jax.planning.search import Search
 from wildtab_jax.records import OBJECTIVE_NAMES
 from wildtab_jax.spaces import log_uniform, uniform, whole
 
@@ -203,10 +204,10 @@ def size(values):
 
 def test_a_job_takes_the_digest_of_the_code_that_it_finds(tmp_path, monkeypatch):
     plan = plan_for(penalised_by(lambda outputs, weight: size(outputs.risks)))
-    handover.write_plans(tmp_path, [plan])
-    assert handover.read_plans(tmp_path)[0].methods.digests == plan.methods.digests
+    handover.write_search(tmp_path, Search((plan,)))
+    assert handover.read_search(tmp_path).latest.methods.digests == plan.methods.digests
     monkeypatch.setitem(globals(), "POWER", 4)
-    assert handover.read_plans(tmp_path)[0].methods.digests != plan.methods.digests
+    assert handover.read_search(tmp_path).latest.methods.digests != plan.methods.digests
 
 
 class Normalised(Narrow):

@@ -46,7 +46,7 @@ def test_a_workdirs_weights_give_its_scores(method):
 
 def test_a_workdirs_unfinished_runs_resume(tmp_path):
     workdir = shutil.copytree(FORMATS / "workdir_2", tmp_path / "old")
-    settings = flatten(study.read_study(workdir).config) | {"objectives": "erm,dann,group_dro"}
+    settings = flatten(study.read_study(workdir).config.as_settings()) | {"objectives": "erm,dann,group_dro"}
     assert (api.load(workdir).runs["status"] == "unfinished").sum() == 4
     resumed, fresh = (
         api.run(default_config(), each, data=TABLE, settings=settings, quiet=True).runs
@@ -66,7 +66,7 @@ def test_a_workdir_is_extended_under_the_reading_that_it_began_with(tmp_path):
         table = pd.read_parquet(FORMATS / "untidy.parquet")
         after = api.compare(table, **ROLES, workdir=workdir, settings=settings, quiet=True).runs
         old = after.query("objective == 'erm' and model == 'mlp' and draw == 0")
-        pd.testing.assert_frame_equal(old, before.loc[old.index])
+        pd.testing.assert_frame_equal(old[list(before)], before.loc[old.index])
     with pytest.raises(api.UserError, match=r"data\.spellings"):
         api.compare(table, **ROLES, workdir=tmp_path / "new", settings=settings, quiet=True)
 

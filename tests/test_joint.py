@@ -71,8 +71,8 @@ def test_transformers_match():
     alone = train_alone(plan)
     # Only by their scores, since the keys' biases have no effect and so drift with the rounding.
     for run, got in train(plan).items():
-        expected = alone[run].record.metrics["valid_in"]
-        np.testing.assert_allclose(got.record.metrics["valid_in"], expected, rtol=1e-4)
+        expected = alone[run].record.metrics["valid_in"]["mae"]
+        np.testing.assert_allclose(got.record.metrics["valid_in"]["mae"], expected, rtol=1e-4)
 
 
 def test_residual_networks_have_a_program_of_their_own():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.helpers import assert_same_run, make_table, plan_for, train
 from wildtab_jax import rng
 from wildtab_jax.config import load_config
-from wildtab_jax.models import model_width
+from wildtab_jax.methods import find_methods
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.plan import Batch
@@ -193,9 +193,10 @@ def test_both_of_the_transformers_dropouts_act(name):
 
 def test_a_configs_mlp_width_does_not_size_the_transformer():
     def width(**overrides):
-        return model_width(load_config("configs/weather.py", overrides)[1].model)
+        return find_methods(load_config("configs/weather.py", overrides)[1]).network.width
 
     transformer = {"model.name": "ft_transformer"}
+    assert width(**{"model.name": "FT-Transformer"}) == 192
     assert (width(), width(**transformer), width(**transformer, **{"model.width": 32})) == (
         512,
         192,

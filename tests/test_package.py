@@ -12,18 +12,19 @@ from wildtab_jax.data.bundled import FLIGHTS
 
 # From the bottom up. docs/development.md says what each module owns.
 LAYERS = [
-    {"errors", "records", "risks", "rng", "spaces", "layers", "console", "groups", "plain"},
-    {"files"},
-    {"penalties", "config", "devices"},
-    {"objectives", "models", "baselines", "data", "search", "flags"},
+    {"errors", "records", "risks", "rng", "spaces", "console", "groups", "plain"},
+    {"files", "core"},
+    {"penalties", "config", "devices", "layers"},
+    {"objectives", "models", "baselines", "data", "search"},
     {"trainer", "store", "selection"},
-    {"methods"},
+    {"methods", "predict"},
     {"plan"},
+    {"planning"},
     {"sweep", "report"},
-    {"predict"},
     {"recommend"},
-    {"workflow", "deploy"},
+    {"commands"},
     {"api", "launch"},
+    {"cli"},
     {"main"},
 ]
 

@@ -100,7 +100,7 @@ def test_every_model_survives_an_export(tmp_path, model):
 
 def test_classes_get_probabilities(tmp_path):
     table = make_table().assign(y=lambda table: pd.cut(table["y"], 3, labels=["low", "mid", "top"]))
-    settings = SETTINGS | {"data.task": "classification", "objectives": "erm"}
+    settings = SETTINGS | {"metric": "accuracy", "objectives": "erm"}
     report = api.compare(table, **ROLES, workdir=tmp_path / "work", settings=settings, quiet=True)
     out = report.predictor.predict(held_out(report, table))
     chances = out[["probability_low", "probability_mid", "probability_top"]]
@@ -291,8 +291,8 @@ def test_a_refit_learns_from_the_latest_rows_and_says_where_its_scores_are_from(
     before, after = api.load_predictor(project.workdir), api.load_predictor(export)
     assert "3,000 rows" in printed and "before the refit" in after.notes[-1]
     assert (after.scores, after.radius) == (before.scores, before.radius)
-    assert [each[:2] for each in after.members if not each.run.id.is_baseline] == [
-        each[:2] for each in before.members if not each.run.id.is_baseline
+    assert [each[:2] for each in after.members if each.run.id.model != "xgboost"] == [
+        each[:2] for each in before.members if each.run.id.model != "xgboost"
     ]
     rows = pd.read_parquet(project.table)[late]
     old, new = (

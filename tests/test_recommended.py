@@ -6,6 +6,8 @@ import pytest
 
 from tests.helpers import make_table
 from wildtab_jax import api
+from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.target import Target
 from wildtab_jax.recommend import recipe
 
 SETTINGS = {"recommend": True, "baselines": "ridge,xgboost", "search.space.trees": 8}
@@ -19,10 +21,12 @@ def evidence(predictions, families=None, targets=None, **changes):
         predictions,
         np.arange(runs) if families is None else np.array(families),
         np.ones(runs),
-        np.zeros((rows, 1)) if targets is None else np.array(targets, float)[:, None],
+        np.zeros(rows) if targets is None else np.array(targets, float),
         np.zeros(rows, int),
         np.arange(rows) * 4 // rows,
         has_time=False,
+        target=Target(),
+        metric=METRICS["mae"],
     )
     return known._replace(**changes)
 
@@ -56,8 +60,11 @@ def test_cross_fitting_hides_each_row_from_the_blend_that_predicts_it():
     random = np.random.default_rng(0)
     known = evidence(random.normal(size=(300, 16)), targets=random.normal(size=16))
     chosen, unchosen = recipe.choose(known).predict(known.predictions), recipe.cross_fitted(known)
-    assert np.abs(unchosen - known.targets).mean() > 2 * np.abs(chosen - known.targets).mean()
-    moved = known._replace(targets=known.targets + 9 * (known.quarters == 1)[:, None])
+    assert (
+        np.abs(unchosen[:, 0] - known.targets).mean()
+        > 2 * np.abs(chosen[:, 0] - known.targets).mean()
+    )
+    moved = known._replace(targets=known.targets + 9 * (known.quarters == 1))
     np.testing.assert_array_equal(recipe.cross_fitted(moved)[4:8], unchosen[4:8])
 
 

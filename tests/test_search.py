@@ -7,10 +7,10 @@ from scipy import stats
 from tests.helpers import plan_for
 from wildtab_jax import search
 from wildtab_jax.config import Model
-from wildtab_jax.models import model_space
+from wildtab_jax.core.families import find_family
 from wildtab_jax.objectives import OBJECTIVES
 
-EVERYTHING = {**model_space(Model())}
+EVERYTHING = {**find_family("mlp", Model(), {}).space}
 for definition in list(OBJECTIVES.values())[:10]:
     EVERYTHING |= definition.space
 DRAWS = [search.sample(EVERYTHING, draw, seed=0, steps=20_000) for draw in range(1, 3001)]

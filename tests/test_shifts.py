@@ -171,7 +171,7 @@ def test_weather_quirks():
     }
     assert dataset.splits["train"].sources == ["dry", "mild temperate", "tropical"]
     assert dataset.splits["test_out"].sources == ["polar", "snow"]
-    assert dataset.classes == ["0", "10", "11", "12", "13", "20", "21", "22", "23"]
+    assert dataset.target.classes == ["0", "10", "11", "12", "13", "20", "21", "22", "23"]
     assert dataset.splits["train"].inputs.shape[1] == 123
     columns = {each.column: each for each in dataset.columns}
     assert not any(name.startswith("fact_") or name == "climate" for name in columns)

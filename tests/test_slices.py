@@ -28,7 +28,9 @@ def test_slices_divide_the_search_into_equal_work(count):
     assert sorted(run.id for each in slices for run in each) == sorted(r.id for r in plan.runs)
     work = [[plan.run_flops(plan.exact_program(run)) for run in each] for each in slices]
     assert max(map(sum, work)) - min(map(sum, work)) <= 2 * max(map(max, work))
-    assert sum(len({run.id.method for run in each}) for each in slices) < len(OBJECTIVES) + count
+    assert (
+        sum(len({plan.method(run.id) for run in each}) for each in slices) < len(OBJECTIVES) + count
+    )
 
 
 def test_slices_of_any_number_and_order_add_up_to_the_whole_search(project):

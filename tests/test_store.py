@@ -18,7 +18,9 @@ def snapshot(draw, step, finished=False):
     run = Run(RunId("mlp", "erm", draw, 0), {"layers": 2, "lr": random.random()})
     weights = {0: {"head/kernel": random.random((3, 2), np.float32)}}
     state = {} if finished else {"count": np.array(step, np.int32), "a.b/c": np.ones(2, np.float32)}
-    return Snapshot(Record(run, step, finished, scores, scores), weights, state)
+    return Snapshot(
+        Record(run, step, finished, scores, {"valid_in": {"mae": random.random(2)}}), weights, state
+    )
 
 
 def load_all(workdir):

@@ -66,7 +66,7 @@ def test_resuming_from_any_moment_gives_the_unbroken_result(objective):
     plan = plan_for({"objectives": objective, "search.draws": 3, "search.seeds": 1})
     unbroken = train(plan)
     (batch,) = plan.batches(plan.runs)
-    tables = Tables(plan.dataset)
+    tables = Tables(plan)
     trainer = sizing.prepare(plan, tables, batch)._replace(most_steps=7)
     saved = {}
     for news in train_batch(plan, tables, trainer, batch.runs, {}):
@@ -110,9 +110,13 @@ def test_scores_are_those_of_the_kept_weights_in_the_targets_units():
                         x @ kept[f"params/{layer}/kernel"] + kept[f"params/{layer}/bias"], 0
                     )
                 output = x @ kept["params/head/kernel"][:, 0] + kept["params/head/bias"]
-                error = np.abs(output * dataset.target_scale + dataset.target_mean - y)
+                error = np.abs(output * dataset.target.scale + dataset.target.mean - y)
                 expected = [error.mean(), np.sqrt(np.mean(error**2)), 100 * np.mean(error / y)]
-                np.testing.assert_allclose(metrics[evaluation], expected, rtol=1e-5)
+                np.testing.assert_allclose(
+                    [metrics[each][evaluation] for each in ("mae", "rmse", "mape")],
+                    expected,
+                    rtol=1e-5,
+                )
                 if name in record.errors:
                     by_domain = [error[domains == each].mean() for each in domains.categories]
                     np.testing.assert_allclose(

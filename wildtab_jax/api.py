@@ -14,7 +14,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
-from wildtab_jax import deploy, workflow
+from wildtab_jax.commands import choose
+from wildtab_jax.commands.export import export as export_command
+from wildtab_jax.commands.plan import preview
+from wildtab_jax.commands.predict import predict as predict_command
+from wildtab_jax.commands.prepare import prepare
+from wildtab_jax.commands.report import publish, read_splits
+from wildtab_jax.commands.search import complete
 from wildtab_jax.config import IN_MEMORY, Config, installed_config, load_config, override
 from wildtab_jax.console import new_console
 from wildtab_jax.data.reading.typed import Frame
@@ -22,10 +28,8 @@ from wildtab_jax.errors import UserError
 from wildtab_jax.files import user_path
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.objectives import Definition
-from wildtab_jax.predict import choose
 from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.report import deployment, findings, page, tables
-from wildtab_jax.report.publish import publish, read_splits
 from wildtab_jax.report.results import Results, load_results
 
 __all__ = [
@@ -80,7 +84,7 @@ class Report:
     def scores(self) -> pd.DataFrame:
         """The mean score of each method, in a column for each split."""
         chosen = self.results.query("selection == @self.selection and metric == @self.metric")
-        is_network = chosen["model"] == self._results.study.config["model"]["name"]
+        is_network = chosen["model"] == self._results.study.config.model.name
         methods = chosen["objective"].where(is_network, chosen["model"])
         table = chosen.assign(method=methods)
         return table.pivot_table("mean", "method", "split", sort=False, dropna=False)
@@ -144,7 +148,7 @@ def run(
     if workdir is None and name is None:
         raise UserError("Name a workdir, the folder that will hold the runs.")
     folder = user_path(workdir or f"runs/{name}")
-    results = workflow.complete(workflow.prepare(frozen, data, folder), folder, new_console(quiet))
+    results = complete(prepare(frozen, data, folder), folder, new_console(quiet))
     return Report(folder, results, None, None, list(frozen.own.values()))
 
 
@@ -156,14 +160,19 @@ def compare(
     time: str | None = None,
     workdir: PathLike,
     objectives: Sequence[str | Definition] | None = None,
+    baselines: Sequence[str | tuple[str, Any]] | None = None,
     settings: Settings | None = None,
     quiet: bool = False,
 ) -> Report:
-    """Runs `configs/table.py` on a DataFrame."""
+    """Runs `configs/table.py` on a DataFrame.
+
+    Args:
+        baselines: Our names, and pairs of a name and a scikit-learn estimator or pipeline.
+    """
     named = {"data.target": target, "data.source": source, "data.time": time}
     given: dict[str, Any] = {key: str(name) for key, name in named.items() if name is not None}
-    if objectives is not None:
-        given["objectives"] = objectives
+    listed = {"objectives": objectives, "baselines": baselines}
+    given |= {field: names for field, names in listed.items() if names is not None}
     settings = {**given, **(settings or {})}
     return run(installed_config("table"), workdir, data=data, settings=settings, quiet=quiet)
 
@@ -175,18 +184,22 @@ def plan(
     settings: Settings | None = None,
 ) -> None:
     """Prints how the table was understood and what would be trained, without training."""
-    workflow.preview(workflow.prepare(_configure(config, data, settings)[1], data), new_console())
+    preview(prepare(_configure(config, data, settings)[1], data), new_console())
 
 
-def load(workdir: PathLike, selection: str | None = None, metric: str | None = None) -> Report:
+def load(
+    workdir: PathLike, selection: str | None = None, metric: str | None = None, *, own: Own = ()
+) -> Report:
     """Opens a workdir, finished or not. It writes nothing, and needs no data."""
-    return Report(user_path(workdir), load_results(user_path(workdir)), selection, metric)
+    return Report(user_path(workdir), load_results(user_path(workdir)), selection, metric, own)
 
 
-def report(workdir: PathLike, selection: str | None = None, metric: str | None = None) -> Report:
-    """The same, but it also prints the results and rewrites the workdir's tables and page."""
+def report(
+    workdir: PathLike, selection: str | None = None, metric: str | None = None, *, own: Own = ()
+) -> Report:
+    """Opens a workdir, prints its results, and rewrites its tables and page."""
     results = publish(user_path(workdir), new_console(), selection, metric)
-    return Report(user_path(workdir), results, selection, metric)
+    return Report(user_path(workdir), results, selection, metric, own)
 
 
 def load_predictor(
@@ -228,7 +241,7 @@ def predict(
     if not isinstance(input, str | os.PathLike):
         raise UserError("predict takes files. For a DataFrame, use load_predictor(...).predict.")
     paths = user_path(workdir), os.fspath(input), user_path(output)
-    deploy.predict(
+    predict_command(
         *paths,
         choose.Wanted(method, seed, draw, selection),
         _by_name(own),
@@ -262,7 +275,7 @@ def export(
         (user_path(workdir), user_path(output)),
         choose.Wanted(method, seed, draw, selection),
     )
-    return deploy.export(*paths, wanted, _by_name(own), new_console(quiet), refit, table)
+    return export_command(*paths, wanted, _by_name(own), new_console(quiet), refit, table)
 
 
 def _by_name(own: Own) -> dict[str, Any]:

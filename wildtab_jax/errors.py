@@ -50,6 +50,9 @@ def run_command(command: Callable[[], None]) -> int:
     except OSError as error:  # a full disk, or a folder that is not the user's to write in
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except MemoryError as error:
+        print(f"error: Out of memory ({error}). Nothing that was saved is lost.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to resume.", file=sys.stderr)
         return 128 + signal.SIGINT

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from wildtab_jax.core import xla
+
 
 def uniform(fan_in: int) -> Callable[[jax.Array, tuple[int, ...]], jax.Array]:
     """PyTorch's initialiser: uniform in ±1/√fan-in."""
@@ -30,32 +32,7 @@ class Linear(nn.Module):
         initial = nn.initializers.zeros if self.zero_bias else uniform(fan_in)
         bias = self.param("bias", initial, (self.width,))
         rows, kernel = x.reshape(-1, fan_in), kernel.reshape(fan_in, self.width)
-        precision = jax.default_matmul_precision.value
-        product = _product(precision, rows, kernel) if _transposing_pays(rows) else rows @ kernel
-        return (product + bias).reshape(*batch, self.width)
-
-
-def _transposing_pays(rows: jax.Array) -> bool:
-    """Whether XLA is slow on a transposed left operand, and this one fits in the cache."""
-    on_one_cpu = jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty
-    return jax.__version_info__ < (0, 11) and on_one_cpu and rows.size <= 2**14
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _product(precision: str | None, x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return jnp.matmul(x, kernel, precision=precision)
-
-
-def _product_backward(precision: str | None, saved: tuple, cotangent: jax.Array) -> tuple:
-    # The barrier makes XLA transpose the narrower side in memory, and so keep to those kernels.
-    x, kernel = saved
-    with jax.default_matmul_precision(precision):
-        if cotangent.shape[1] < x.shape[1]:
-            return cotangent @ kernel.T, (jax.lax.optimization_barrier(cotangent.T) @ x).T
-        return cotangent @ kernel.T, jax.lax.optimization_barrier(x.T) @ cotangent
-
-
-_product.defvjp(lambda precision, *both: (_product(precision, *both), both), _product_backward)
+        return (xla.matmul(rows, kernel) + bias).reshape(*batch, self.width)
 
 
 def dropout(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:

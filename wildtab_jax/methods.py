@@ -4,15 +4,19 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from wildtab_jax import models, search
-from wildtab_jax.baselines import BASELINES, installed
-from wildtab_jax.config import Config, Model
+from wildtab_jax import search
+from wildtab_jax.config import Config, Estimator
+from wildtab_jax.core.families import REGISTRY, Role, family_names, find_family
+from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
+from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.models.extractor import Extractor
+from wildtab_jax.models.family import NetworkFamily
 from wildtab_jax.objectives import OBJECTIVES, Definition
-from wildtab_jax.records import RESIDUAL, RUN_COLUMNS, Run
+from wildtab_jax.records import RUN_COLUMNS, Run
 from wildtab_jax.spaces import Hyperparameter, Space
 from wildtab_jax.trainer import vetting
 from wildtab_jax.trainer.sampling import batch_shape
@@ -21,103 +25,131 @@ _MAX_RUNS = 100_000
 _VETTED_DRAWS = 6
 
 
-@dataclasses.dataclass(frozen=True)
-class Methods:
-    """What a search compares, with the search spaces as its config edits them.
+class Method(NamedTuple):
+    """A family under an objective. Its spaces are as the config edits them.
 
     Attributes:
-        model_space: Shared by every objective.
-        spaces: Each objective's own, and each baseline's.
+        space: The hyperparameters that are its alone.
+        whole_space: Those, with a network's own.
+        is_compared: False if it only serves the recommended predictor.
+    """
+
+    family: Any
+    objective: str
+    space: Space
+    whole_space: Space
+    is_compared: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Methods:
+    """What a search trains.
+
+    Attributes:
+        network: The family that every objective trains, with its edited `model_space`.
+        by_name: Each under the name of its objective, or else of its family.
         digests: Of the code of each of the user's own, once `vet` has been called.
     """
 
     objectives: Mapping[str, Definition]
-    extractor: Extractor | None
+    network: NetworkFamily
     model_space: Space
-    spaces: Mapping[str, Space]
+    by_name: Mapping[str, Method]
     digests: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 def find_methods(config: Config) -> Methods:
     """It needs no data, and so finds mistakes before any is loaded."""
-    for name in config.baselines:
-        installed(name)
     runs = len(config.objectives) * config.search.draws * config.search.seeds
     if runs > _MAX_RUNS:
         raise UserError(
             f"objectives, search.draws and search.seeds make {runs:,} runs; "
             f"the limit is {_MAX_RUNS:,}."
         )
-    models.model_width(config.model)
-
     # Copies, so that JAX traces the user's code as it is now, and not as it was last compiled.
     own = {name: _copy(config, name) for name in config.own}
-    extractor = own.pop(config.model.name, None)
+    helpers = family_names(Role.HELPER) if config.recommend else []
+    others = {name: find_family(name, config.model, own) for name in (*config.baselines, *helpers)}
+    network = find_family(config.model.name, config.model, own)
+    for family in (network, *others.values()):
+        family.check()
+
     known = OBJECTIVES | {name: each for name, each in own.items() if isinstance(each, Definition)}
     objectives = {name: known[name] for name in config.objectives}
     for name, each in objectives.items():
-        if each.regression_only and config.data.task != "regression":
-            raise UserError(f"The objective {name} is for regression. Take it out of objectives.")
-    model_space = models.model_space(config.model, extractor)
-    if extractor:
+        if each.regression_only and config.data.task == CLASSIFICATION:
+            raise UserError(f"The objective {name} is for {REGRESSION}. Take it out of objectives.")
+    if network.name in own:
         ours = [each for name in objectives.keys() - own.keys() for each in objectives[name].space]
-        _check_space(extractor.name, extractor.space, taken=["width", *ours])
+        _check_space(network.name, own[network.name].space, taken=["width", *ours])
     for name in objectives.keys() & own.keys():
-        _check_space(name, objectives[name].space, taken=model_space)
+        _check_space(name, objectives[name].space, taken=network.space)
 
     edits = config.search.space
-    declared = {name: each.space for name, each in (known | BASELINES).items()}
-    hyperparameters = dict.fromkeys(itertools.chain(model_space, *declared.values()))
+    baselines = (find_family(name, config.model, {}) for name in family_names(Role.BASELINE))
+    declared = (each.space for each in (network, *known.values(), *baselines))
+    hyperparameters = dict.fromkeys(itertools.chain(*declared))
     for name in edits:
         if name not in hyperparameters:
             raise unknown(
-                f"hyperparameter for {config.model.name} in search.space:", name, hyperparameters
+                f"hyperparameter for {network.name} in search.space:", name, hyperparameters
             )
-    spaces = {name: search.edit(declared[name], edits) for name in (*objectives, *config.baselines)}
-    if config.recommend:
-        spaces[RESIDUAL] = {}
-    return Methods(objectives, extractor, search.edit(model_space, edits), spaces)
+    shared, by_name = search.edit(network.space, edits), {}
+    for name, each in objectives.items():
+        space = search.edit(each.space, edits)
+        by_name[name] = Method(network, name, space, {**shared, **space})
+    for name, family in others.items():
+        space = {} if name in helpers else search.edit(family.space, edits)
+        whole = shared if name in helpers else space
+        by_name[name] = Method(family, "erm", space, whole, is_compared=name not in helpers)
+    return Methods(objectives, network, shared, by_name)
+
+
+def training_loss(config: Config) -> str:
+    """For a config whose metric is settled."""
+    metric = METRICS[str(config.metric)]
+    return str((config.train.loss if metric.task == REGRESSION else None) or metric.loss)
 
 
 def vet(
-    methods: Methods, config: Config, runs: Sequence[Run], domains: int, inputs: int, classes: int
+    methods: Methods, config: Config, runs: Sequence[Run], domains: int, dataset: Dataset
 ) -> Methods:
     """Tries the user's own code on the shapes that it will meet, and takes its digests."""
-    digests: dict[str, str] = {}
-    width = models.model_width(config.model)
-    model_space = models.model_space(config.model, methods.extractor)
-    if methods.extractor:
-        digests |= model_digests(methods.extractor, config.model, runs, inputs, classes)
+    network, target, inputs = methods.network, dataset.target, dataset.width
+    own_runs = [run for run in runs if run.id.model == network.name]
+    digests = model_digests(network, own_runs, inputs, target.outputs)
 
     def draws(space: Space) -> list[dict[str, float]]:
         # As declared, since pinning a weight at zero is a fair experiment.
-        whole = {**model_space, **space}
+        whole = {**network.space, **space}
         return [search.sample(whole, draw, 0, steps=10**9) for draw in range(_VETTED_DRAWS)]
 
-    loss = "cross_entropy" if classes else config.train.loss
-    features = (*batch_shape(config.train.batch_size, domains), width)
-    for name, each in methods.objectives.items():
-        if name in config.own and name in methods.spaces:
+    features = (*batch_shape(config.train.batch_size, domains), network.width)
+    for name in config.own.keys() & methods.by_name.keys():
+        if each := methods.objectives.get(name):
             digests[name] = vetting.vet_objective(
-                each, draws(each.space), features, inputs, domains, classes, loss
+                each,
+                draws(each.space),
+                features,
+                inputs,
+                domains,
+                len(target.classes),
+                training_loss(config),
             )
     return dataclasses.replace(methods, digests=digests)
 
 
 def model_digests(
-    extractor: Extractor, settings: Model, runs: Sequence[Run], inputs: int, classes: int
+    network: NetworkFamily, runs: Sequence[Run], inputs: int, outputs: int
 ) -> dict[str, str]:
-    """One for each setting of its fields among the runs, since each may take another branch."""
-    digests, space = {}, models.model_space(settings, extractor)
-    for run in runs:
-        if not run.id.is_baseline:
-            model = extractor.build(models.model_width(settings), classes or 1, run.hparams)
-            name = " ".join(
-                [extractor.name, *(f"{field}={value}" for field, value in model.static)]
-            )
-            if name not in digests:
-                hparams = {each: run.hparams[each] for each in space}
-                digests[name] = vetting.vet_model(name, model, hparams, inputs)
+    """For the user's own model, one for each setting of its fields, which may branch."""
+    digests = {}
+    for run in runs if network.name not in REGISTRY else ():
+        model = network.build(outputs, run.hparams)
+        name = " ".join([network.name, *(f"{field}={value}" for field, value in model.static)])
+        if name not in digests:
+            hparams = {each: run.hparams[each] for each in network.space}
+            digests[name] = vetting.vet_model(name, model, hparams, inputs)
     return digests
 
 
@@ -127,6 +159,10 @@ def _copy(config: Config, name: str) -> Any:
         raise UserError(f"model.name must be a name or an Extractor, and {name} is neither.")
     if name in config.objectives and not isinstance(given, Definition):
         raise UserError(f"objectives must hold names, or functions under @objective; got {name}.")
+    if name in config.baselines and not isinstance(given, Estimator):
+        raise UserError(
+            f"baselines must hold names, or pairs of a name and an estimator; got {name}."
+        )
     return dataclasses.replace(given)
 
 

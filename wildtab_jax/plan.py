@@ -5,27 +5,21 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from wildtab_jax import devices, models, search
-from wildtab_jax.baselines import BASELINES
-from wildtab_jax.config import Config, Train
+from wildtab_jax import devices
+from wildtab_jax.baselines.interface import Baseline
+from wildtab_jax.config import Config
+from wildtab_jax.core.metrics import METRICS, Metric
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.errors import UserError
-from wildtab_jax.methods import Methods, find_methods, vet
-from wildtab_jax.objectives import OBJECTIVES, Definition
-from wildtab_jax.records import RESIDUAL, VALID_SPLITS, Run, RunId
-from wildtab_jax.trainer.sampling import batch_shape
+from wildtab_jax.methods import Methods, training_loss
+from wildtab_jax.models import build_model
+from wildtab_jax.objectives import OBJECTIVES
+from wildtab_jax.records import VALID_SPLITS, Run, RunId
 from wildtab_jax.trainer.step import Program
 
 # A core trains two small runs at once, which fit its cache. Above this much work a step, one does.
 _PAIRED_STEP_FLOPS = 4e7
-# With no length given, training takes this many epochs, kept within this range of steps.
-_DEFAULT_EPOCHS, _DEFAULT_STEPS = 5, (2000, 10_000)
-# Up to this much work in a padded run, padding costs less than compiling for each shape. A plain
-# MLP's runs share a few shapes, while every draw of an embedding has its own.
-_PADDED_FLOPS, _PADDED_EMBEDDING_FLOPS = 2e10, 1e12
-_MAX_BASELINE_DRAWS = 8
 
 
 class Batch(NamedTuple):
@@ -58,22 +52,40 @@ class Plan:
 
     @property
     def inputs(self) -> int:
-        return self.dataset.splits["train"].inputs.shape[1]
+        return self.dataset.width
 
     @property
     def wide(self) -> bool:
         return devices.is_wide()
 
     @property
+    def metric(self) -> Metric:
+        return METRICS[str(self.config.metric)]
+
+    @property
     def loss(self) -> str:
-        return "cross_entropy" if self.dataset.classes else self.config.train.loss
+        return training_loss(self.config)
+
+    def method(self, run: RunId) -> str:
+        return run.method(self.config.model.name)
+
+    def family(self, run: Run) -> Any:
+        return self.methods.by_name[self.method(run.id)].family
+
+    def baselines(self, runs: Iterable[Run]) -> list[Run]:
+        """Those that their own library fits."""
+        return [run for run in runs if isinstance(self.family(run), Baseline)]
+
+    def networks(self, runs: Iterable[Run]) -> list[Run]:
+        """Those that the trainer fits."""
+        return [run for run in runs if not isinstance(self.family(run), Baseline)]
 
     def exact_program(self, run: Run) -> Program:
         """The program at the run's own shape."""
-        model = models.build_model(
-            self.config.model, len(self.dataset.classes) or 1, run, self.methods.extractor
+        model = build_model(
+            self.config.model, self.dataset.target.outputs, run, self.methods.network.own
         )
-        # The residual networks use ERM, whether or not the search compares it.
+        # The recommended predictor's helpers use ERM, whether or not the search compares it.
         objective = self.methods.objectives.get(run.id.objective, OBJECTIVES["erm"])
         batch_size, precision = self.config.train.batch_size, self.config.model.precision
         return Program(model, objective, self.loss, batch_size, precision)
@@ -82,10 +94,9 @@ class Plan:
         """The program that trains the run. It never depends on which other runs there are."""
         exact = self.exact_program(run)
         padded = exact._replace(model=exact.model.bucket(self.methods.model_space))
-        flops, is_plain = self._model_flops(padded), self.config.model.name == "mlp"
         if self.wide:  # the joint step drops the layers that a run does not have
             return padded
-        is_long = self.steps * flops > (_PADDED_FLOPS if is_plain else _PADDED_EMBEDDING_FLOPS)
+        is_long = self.steps * self._model_flops(padded) > self.methods.network.padded_flops
         return exact if is_long else padded
 
     def lanes(self, program: Program) -> int:
@@ -109,21 +120,19 @@ class Plan:
         return self.steps * self.step_flops(program) + scoring
 
     def baseline_flops(self, run: Run) -> float:
-        values = self.dataset.splits["train"].inputs.size * (len(self.dataset.classes) or 1)
-        return BASELINES[run.id.model].cost * values
+        values = self.dataset.splits["train"].inputs.size * self.dataset.target.outputs
+        return self.family(run).cost * values
 
     def slices(self, count: int) -> list[list[Run]]:
         """Shares of about equal work. They are the same on every machine.
 
         Runs of one objective and shape stay together, so that few slices compile each program.
         """
-        work = {
-            run.id: self.baseline_flops(run)
-            if run.id.is_baseline
-            else self.run_flops(self.exact_program(run))
-            for run in self.runs
+        work = {run.id: self.baseline_flops(run) for run in self.baselines(self.runs)}
+        work |= {
+            run.id: self.run_flops(self.exact_program(run)) for run in self.networks(self.runs)
         }
-        runs = sorted(self.runs, key=lambda run: (run.id.method, work[run.id], run.id))
+        runs = sorted(self.runs, key=lambda run: (self.method(run.id), work[run.id], run.id))
         shares: list[list[Run]] = [[] for _ in range(count)]
         for run, share in zip(runs, equal_shares([work[r.id] for r in runs], count), strict=True):
             shares[share].append(run)
@@ -132,9 +141,8 @@ class Plan:
     def batches(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Batch]:
         """Networks only. Those under way lead, then the longest, so that cores end together."""
         groups = defaultdict(list)
-        for run in runs:
-            if not run.id.is_baseline:
-                groups[run.id not in started and not self.wide, self.program(run)].append(run)
+        for run in self.networks(runs):
+            groups[run.id not in started and not self.wide, self.program(run)].append(run)
         if groups:
             devices.check_precision(self.config.model.precision, devices.local().device)
         batches = []
@@ -151,59 +159,6 @@ class Plan:
         return 6 * program.batch_size * program.model.multiplications(self.inputs)
 
 
-def make_plan(config: Config, dataset: Dataset) -> Plan:
-    methods = find_methods(config)
-    model_space = methods.model_space
-    training = dataset.splits["train"]
-    domains = len(training.domains.categories)
-    present, rows_each = batch_shape(config.train.batch_size, domains)
-    if rows_each < 2:
-        raise UserError(
-            f"train.batch_size must be at least {2 * present}, to give two rows to each of a "
-            f"step's {present} domains; got {config.train.batch_size}."
-        )
-    lacking, notes = _lacking_domains(methods.objectives, domains)
-    spaces = {name: space for name, space in methods.spaces.items() if name not in lacking}
-
-    used = set(itertools.chain(model_space, *spaces.values()))
-    idle = [f"search.space.{name}" for name in config.search.space if name not in used]
-    if config.search.baseline_draws and not config.baselines:
-        idle.append("search.baseline_draws")
-    if idle:
-        notes.append(f"No objective or baseline in this search uses {', '.join(idle)}.")
-
-    steps_per_epoch = len(training.targets) / (present * rows_each)
-    steps = _length(config.train, steps_per_epoch)
-    # A draw for each epoch that the networks get keeps the baselines a small share of the time.
-    affordable = min(config.search.draws, _MAX_BASELINE_DRAWS, max(1, int(steps / steps_per_epoch)))
-    baseline_draws = config.search.baseline_draws or affordable
-    draws = {name: baseline_draws if name in BASELINES else config.search.draws for name in spaces}
-
-    runs = []
-    for name, space in spaces.items():
-        model, objective = (
-            (name, "erm") if name in (*BASELINES, RESIDUAL) else (config.model.name, name)
-        )
-        whole = space if name in BASELINES else {**model_space, **space}
-        runs += [
-            Run(RunId(model, objective, draw, seed), search.sample(whole, draw, seed, steps))
-            for draw in range(draws[name])
-            for seed in range(1 if name == RESIDUAL else config.search.seeds)
-        ]
-    methods = dataclasses.replace(methods, spaces=spaces)
-    methods = vet(methods, config, runs, domains, training.inputs.shape[1], len(dataset.classes))
-    evaluations = evenly_spaced(steps, config.train.evaluations)
-    return Plan(
-        config,
-        dataset,
-        evaluations,
-        methods,
-        draws,
-        tuple(runs),
-        (*dataset.notes, *notes),
-    )
-
-
 def equal_shares(work: Iterable[float], count: int) -> list[int]:
     """For each piece of work in a row, which of `count` equal stretches its middle lies in."""
     # Whole numbers, since sums of floats differ between versions of Python.
@@ -217,26 +172,3 @@ def evenly_spaced(length: int, most: int) -> tuple[int, ...]:
     """Up to `most` distinct steps, of which the last is `length`."""
     count = min(most, length)
     return tuple(length * (index + 1) // count for index in range(count))
-
-
-def _length(train: Train, steps_per_epoch: float) -> int:
-    if train.steps:
-        return train.steps
-    if train.epochs:
-        return train.epochs * math.ceil(steps_per_epoch)
-    least, most = _DEFAULT_STEPS
-    return min(max(least, math.ceil(_DEFAULT_EPOCHS * steps_per_epoch / 100) * 100), most)
-
-
-def _lacking_domains(
-    objectives: Mapping[str, Definition], domains: int
-) -> tuple[list[str], list[str]]:
-    """The objectives that cannot train on so few domains, and a note that says so."""
-    lacking = [name for name in objectives if objectives[name].min_domains > domains]
-    reason = (
-        f"Not trained: {', '.join(lacking)}. They compare training domains, and this split has "
-        f"only {domains}. Set data.time, so that blocks of time can serve."
-    )
-    if len(lacking) == len(objectives):
-        raise UserError(reason)
-    return lacking, [reason] if lacking else []

@@ -28,14 +28,9 @@ PAPER_OBJECTIVES = (
     "vrex",
 )
 OBJECTIVE_NAMES = (*PAPER_OBJECTIVES, "anchor", "c_mixup")
-MODEL_NAMES = ("mlp", "mlp_plr", "mlp_t_lr", "ft_transformer")
 RECOMMENDED = "recommended"
-RESIDUAL = "residual"  # the networks that correct a linear model, which only `recommended` uses
 COVERAGE = 0.9  # of prediction intervals
-BASELINE_NAMES = ("ridge", "xgboost", "catboost")
 RULES = ("average_out", "average_in", "worst_out", "worst_in")
-# Selection goes by each task's first metric.
-METRICS = {"regression": ("mae", "rmse", "mape"), "classification": ("accuracy",)}
 
 # The columns of runs.csv that no hyperparameter may share a name with.
 RUN_COLUMNS = ("model", "objective", "draw", "seed", "fold", "status", "selection", "step")
@@ -50,15 +45,13 @@ class RunId(NamedTuple):
     draw: int
     seed: int
 
-    @property
-    def is_baseline(self) -> bool:
-        return self.model in BASELINE_NAMES
+    def method(self, network: str) -> str:
+        """What it competes as, in a search of this network: its objective, or else its model."""
+        return self.objective if self.model == network else self.model
 
-    @property
-    def method(self) -> str:
-        """What the run competes as: its objective, or for any but the paper's runs its model."""
-        is_papers = self.model not in (*BASELINE_NAMES, RESIDUAL, RECOMMENDED)
-        return self.objective if is_papers else self.model
+
+# The recommended predictor is scored and listed as one run.
+RECOMMENDED_RUN = RunId(RECOMMENDED, "erm", 0, 0)
 
 
 class Run(NamedTuple):
@@ -73,11 +66,12 @@ class Record:
     Attributes:
         step: How many steps the run has taken.
         finished: Whether it has taken them all, and its test splits have been scored.
-        errors: For each validation split, `[evaluation, domain]` MAE or percent misclassified.
-        metrics: For each held-out split, `[evaluation, metric]` over all its rows. The test
-            splits are scored only at evaluations that a selection rule chose.
-        cells: For each test split, `[rule, domain, period]` errors times their rows, at the
-            evaluation that each rule chose.
+        errors: For each validation split, `[evaluation, domain]` errors in the study's metric.
+        metrics: For each held-out split and metric, `[evaluation]` scores over all its rows. The
+            test splits are scored only at evaluations that a selection rule chose.
+        cells: For each test split, `[rule, domain, period]` sums of that metric's row errors, at
+            the evaluation that each rule chose.
+        curves: For test_out and classes, each rule's `metrics.probability_counts`.
         evaluations: The step of each evaluation. A baseline's steps are trees.
         radii: For valid_out, `[evaluation]` absolute errors that `COVERAGE` of its rows are within.
         fold: In a backtest, the one whose workdir holds the run.
@@ -87,11 +81,16 @@ class Record:
     step: int
     finished: bool
     errors: Mapping[str, np.ndarray]
-    metrics: Mapping[str, np.ndarray]
+    metrics: Mapping[str, Mapping[str, np.ndarray]]
     cells: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     evaluations: tuple[int, ...] = ()
     radii: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    curves: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     fold: int = 0
+
+    @property
+    def id(self) -> RunId:
+        return self.run.id
 
     @property
     def status(self) -> str:
@@ -112,3 +111,11 @@ class Snapshot(NamedTuple):
     record: Record
     weights: Mapping[int, Arrays]
     state: Arrays
+
+    @property
+    def run(self) -> Run:
+        return self.record.run
+
+    @property
+    def id(self) -> RunId:
+        return self.record.id

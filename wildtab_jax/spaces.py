@@ -16,7 +16,8 @@ class Hyperparameter:
         log: Whether the draw is uniform in the logarithm.
         choices: Equally likely values, in place of `range`.
         integer: Whether values are whole numbers.
-        in_steps: Whether it is a number of steps, which shrinks in a short run.
+        in_steps: Whether it shrinks in a short run, as a number of steps does unless pinned.
+        is_step: Whether it is the step at which something begins.
         limits: The least and greatest value that a user may set.
     """
 
@@ -27,6 +28,7 @@ class Hyperparameter:
     integer: bool = False
     in_steps: bool = False
     limits: tuple[float, float] = (0, 1e30)
+    is_step: bool = False
 
     def __post_init__(self) -> None:
         if self.range and not (0 if self.log else -math.inf) < self.range[0] <= self.range[1]:
@@ -52,7 +54,13 @@ def whole(default: int, low: int, high: int, limit: int = 10**6) -> Hyperparamet
 def step_count(default: int, low: float, high: float) -> Hyperparameter:
     """A log-uniform length in [low, high), rounded down."""
     return Hyperparameter(
-        default, (low, high - 1), log=True, integer=True, in_steps=True, limits=(0, 2**31 - 1)
+        default,
+        (low, high - 1),
+        log=True,
+        integer=True,
+        in_steps=True,
+        limits=(0, 2**31 - 1),
+        is_step=True,
     )
 
 

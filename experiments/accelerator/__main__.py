@@ -20,7 +20,8 @@ import jax
 from experiments.accelerator import cards, searches
 from experiments.accelerator.searches import CONFIGS, Case
 from wildtab_jax import devices
-from wildtab_jax.records import MODEL_NAMES, OBJECTIVE_NAMES
+from wildtab_jax.core.families import Role, family_names
+from wildtab_jax.records import OBJECTIVE_NAMES
 
 _SMALL: dict[str, Any] = {"search.draws": 2, "search.seeds": 2, "objectives": "erm,vrex"}
 _ALL_PRECISIONS = "float32", "tf32", "bfloat16"
@@ -58,7 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--configs", nargs="+", default=list(CONFIGS), choices=list(CONFIGS), metavar="NAME")
-    add("--models", nargs="+", default=MODEL_NAMES, choices=MODEL_NAMES, metavar="NAME")
+    networks = family_names(Role.NETWORK)
+    add("--models", nargs="+", default=networks, choices=networks, metavar="NAME")
     add("--gpus", nargs="+", default=(1, 4), type=int, metavar="N", help="default: 1 4")
     add("--card", default="h100", choices=list(cards.CARDS), help="default: h100")
     add("--precision", default="float32", choices=_ALL_PRECISIONS, help="default: float32")

@@ -12,7 +12,8 @@ from experiments.accelerator import cards, counting
 from experiments.random_data import Shape, random_dataset
 from wildtab_jax import devices
 from wildtab_jax.config import load_config
-from wildtab_jax.plan import Plan, make_plan
+from wildtab_jax.plan import Plan
+from wildtab_jax.planning.search import make_search
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.sizing import Group
 from wildtab_jax.sweep.tables import Tables
@@ -97,7 +98,7 @@ def inspect(case: Case, most: int, dump: Path | None = None) -> Findings:
     """Compiles the first `most` programs of a search, and writes each once to `dump`."""
     plan, machine = _plan(case), _machine(case.card, case.gpus)
     devices.check_precision(case.precision, machine.device)
-    tables, planned = Tables(plan.dataset), sizing.join(plan, plan.batches(plan.runs), machine)
+    tables, planned = Tables(plan), sizing.join(plan, plan.batches(plan.runs), machine)
     fitted = [each for group in planned[:most] for each in sizing.fit(plan, tables, group, machine)]
     groups = [group for group, _ in fitted] + planned[most:]
 
@@ -128,7 +129,7 @@ def lower_for_tpu(case: Case) -> None:
 
     plan, machine = _plan(case), devices.local()
     for group in sizing.join(plan, plan.batches(plan.runs), machine):
-        compile_joint(sizing.describe_joint(plan, Tables(plan.dataset), group, machine), lower)
+        compile_joint(sizing.describe_joint(plan, Tables(plan), group, machine), lower)
 
 
 @functools.cache  # programs are remembered for their machine
@@ -140,7 +141,7 @@ def _plan(case: Case) -> Plan:
     settings = {"model.name": case.model, "model.precision": case.precision, **case.settings}
     _, config = load_config(f"configs/{case.config}.py", settings)
     return _WidePlan(
-        **vars(make_plan(config, random_dataset(CONFIGS[case.config], _HELD_OUT_ROWS)))
+        **vars(make_search(config, [random_dataset(CONFIGS[case.config], _HELD_OUT_ROWS)]).latest)
     )
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,8 +16,7 @@ from experiments.benchmark.training import Options, Section
 from experiments.random_data import Shape
 from wildtab_jax import api, penalties
 from wildtab_jax.store.checkpoints import Checkpoints
-from wildtab_jax.sweep.pool import train_runs
-from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.sweep.pool import train_to_end
 
 Case = tuple[str, Callable[[], object], float]  # with the seconds that its floor takes
 
@@ -69,11 +67,10 @@ def _penalties(rate: float) -> Iterator[Case]:
 def _scoring_and_saving(options: Options, rate: float, folder: Path) -> Iterator[Case]:
     held_out = 25_000
     plan = training.plan_for(Shape(rows=1000, steps=1, seeds=1, width=256), options, held_out)
-    tables, snapshots = Tables(plan.dataset), {}
+    snapshots = {}
 
     def search() -> None:
-        for news in train_runs(plan, tables, plan.batches(plan.runs), [], {}, threading.Event()):
-            snapshots.update({run: each.snapshot() for run, each in news.items()})
+        snapshots.update(train_to_end(plan, plan.runs))
 
     weights = sum(plan.exact_program(run).model.multiplications(plan.inputs) for run in plan.runs)
     yield "scoring 20 runs of width 256 on 100,000 rows", search, 8 * held_out * weights / rate

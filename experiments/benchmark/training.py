@@ -25,8 +25,8 @@ from experiments.benchmark.torch_baselines import Hparams, Problem
 from experiments.random_data import Shape, random_dataset
 from wildtab_jax import devices
 from wildtab_jax.config import default_config, override
-from wildtab_jax.models import model_width
-from wildtab_jax.plan import Plan, make_plan
+from wildtab_jax.plan import Plan
+from wildtab_jax.planning.search import make_search
 from wildtab_jax.records import OBJECTIVE_NAMES, PAPER_OBJECTIVES, Run
 from wildtab_jax.sweep.cost import matmul_rate
 from wildtab_jax.sweep.pool import train_runs
@@ -79,13 +79,15 @@ def plan_for(shape: Shape, options: Options, held_out: int = 0, **more: Any) -> 
         "search.draws": shape.draws,
         "search.seeds": shape.seeds,
     }
-    plan = make_plan(override(default_config(), settings), random_dataset(shape, held_out))
+    plan = make_search(
+        override(default_config(), settings), [random_dataset(shape, held_out)]
+    ).latest
     return plan if more.get("short") else Excerpt(**vars(plan))
 
 
 def ours(plan: Plan) -> Callable[[], float]:
     """Times a whole search, from initialising its runs to their last scores: seconds a step."""
-    tables = Tables(plan.dataset)
+    tables = Tables(plan)
     _seconds(plan, tables)
     return lambda: _seconds(plan, tables) / plan.steps
 
@@ -95,7 +97,7 @@ def steady(plan: Plan) -> Callable[[], float]:
 
     On a GPU, a search that is short enough to time spends much of that in starting and ending.
     """
-    tables = Tables(plan.dataset)
+    tables = Tables(plan)
     longer = dataclasses.replace(plan, evaluations=tuple(plan.steps * n for n in range(1, 5)))
     _seconds(plan, tables)
     return lambda: (_seconds(longer, tables) - _seconds(plan, tables)) / (longer.steps - plan.steps)
@@ -269,7 +271,7 @@ def _time_torch(
         training.inputs,
         training.targets.astype(np.float32),
         config.model.name,
-        model_width(config.model),
+        plan.methods.network.width,
         config.train.batch_size,
         "cuda" if on_gpu() else "cpu",
         config.model.precision,

@@ -1,12 +1,16 @@
 """What the sweep knows about a baseline."""
 
+import importlib.util
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from wildtab_jax.core.families import Family
+from wildtab_jax.core.metrics import Metric
+from wildtab_jax.core.target import Target
+from wildtab_jax.errors import UserError
 from wildtab_jax.records import Arrays
-from wildtab_jax.spaces import Space
 
 
 class Problem(NamedTuple):
@@ -14,43 +18,56 @@ class Problem(NamedTuple):
 
     Attributes:
         targets: Standardised, or class indices.
-        classes: How many there are; 0 for regression.
+        values: The same in the target's own units.
         stopped: Asked now and then. Once it is true, the result of fitting is thrown away.
     """
 
-    inputs: np.ndarray
+    inputs: Any
     targets: np.ndarray
-    classes: int
+    values: np.ndarray
+    target: Target
+    metric: Metric
     loss: str
-    seed: int
-    stopped: Callable[[], bool]
+    seed: int = 0
+    stopped: Callable[[], bool] = bool
 
 
 class Fitted(NamedTuple):
-    """Both functions take a number of trees, which a model without any ignores.
+    """Both functions take a checkpoint's step, such as a number of trees.
 
     Attributes:
-        predict: Gives `[row, output]` values or class scores.
+        predict: Gives `[row, output]` values or logits.
     """
 
-    predict: Callable[[np.ndarray, int], np.ndarray]
+    predict: Callable[[Any, int], np.ndarray]
     weights: Callable[[int], Arrays]
 
 
-class Baseline(NamedTuple):
-    """A model that is fitted by another library.
+class Baseline(Family):
+    """A family that is fitted in one call."""
 
-    Attributes:
-        load: From stored weights and the number of classes, to a function like `Fitted.predict`.
-        module: What it imports, with the command that installs it.
-        cost: Roughly the FLOPs that would take as long, for each value of the inputs and output.
-    """
+    # Roughly the FLOPs that would take as long as a fit, for each value of the inputs and output.
+    cost: ClassVar[float] = 1
+    # The module that it imports, and the package that has it.
+    needs: ClassVar[tuple[str, str] | None] = None
 
-    fit: Callable[[Problem, Mapping[str, float]], Fitted]
-    load: Callable[[Arrays, int], Callable[[np.ndarray], np.ndarray]]
-    space: Space
-    module: tuple[str, str]
-    cost: float
+    def check(self) -> None:
+        if self.needs and not importlib.util.find_spec(self.needs[0]):
+            raise UserError(
+                f"The baseline {self.name} is not installed. "
+                f"Install it with: pip install {self.needs[1]}"
+            )
+
+    def length(self, hparams: Mapping[str, float]) -> int:
+        """The steps of a fit. Any of them can be a checkpoint."""
+        return 1
+
+    def inputs(self, dataset: Any, split: str) -> Any:
+        """A split's rows, in the form that it is fitted on."""
+        return dataset.splits[split].inputs
+
+    def fit(self, problem: Problem, hparams: Mapping[str, float]) -> Fitted:
+        raise NotImplementedError
 
 
 def all_classes(scores: np.ndarray, present: np.ndarray, classes: int) -> np.ndarray:

@@ -1,38 +1,61 @@
 """Ridge regression, or for classes its logistic counterpart."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from wildtab_jax.baselines.interface import Fitted, Problem, all_classes
+from wildtab_jax.baselines.interface import Baseline, Fitted, Problem, all_classes
+from wildtab_jax.core.families import Forward
+from wildtab_jax.core.metrics import ESTIMATES, Metric
+from wildtab_jax.core.target import Target
 from wildtab_jax.records import Arrays
+from wildtab_jax.spaces import Hyperparameter, Space
+
+DEFAULT_ALPHA = 1e-3
 
 
-def fit_ridge(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
+class Ridge(Baseline):
+    """It stays out of the blend, since it can extrapolate badly on a skewed target."""
+
+    cost = 5e3
+
+    @property
+    def space(self) -> Space:
+        return {"alpha": Hyperparameter(DEFAULT_ALPHA, (1e-5, 1), log=True, limits=(1e-12, 1e6))}
+
+    def estimates(self, metric: Metric, loss: str) -> str:
+        return ESTIMATES["mse" if loss == "mae" else loss]
+
+    def fit(self, problem: Problem, hparams: Mapping[str, float]) -> Fitted:
+        weights = fit_ridge(problem, hparams)
+        predict = self.load(weights, hparams, problem.target)
+        return Fitted(lambda inputs, _: predict(inputs), lambda _: weights)
+
+    def load(self, weights: Arrays, hparams: Mapping[str, float], target: Target) -> Forward:
+        return lambda inputs: inputs @ weights["kernel"] + weights["bias"]
+
+
+def fit_ridge(problem: Problem, hparams: Mapping[str, float]) -> Arrays:
     """`alpha` weighs the squared norm against the mean loss, so that it suits any row count."""
+    from sklearn import linear_model
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression, Ridge
 
-    alpha = hparams["alpha"] * len(problem.targets)
-    if problem.classes:
+    alpha, classes = hparams["alpha"] * len(problem.targets), len(problem.target.classes)
+    if classes:
         # Stopping early is one more regulariser, and validation judges the result.
+        # `train_runs` puts the process's filters back, once its threads have ended.
         warnings.filterwarnings("ignore", category=ConvergenceWarning)
-        model = LogisticRegression(max_iter=200)
+        model = linear_model.LogisticRegression(max_iter=200)
         # scikit-learn 1.10 replaced C by its reciprocal.
         strength = {"alpha": alpha} if "alpha" in model.get_params() else {"C": 1 / alpha}
         model.set_params(**strength).fit(problem.inputs, problem.targets)
         kernel, bias = model.coef_.T, model.intercept_
         if len(model.classes_) == 2:  # one score, for the second class against the first
             kernel, bias = np.pad(kernel, [(0, 0), (1, 0)]), np.pad(bias, (1, 0))
-        bias = all_classes(bias[None], model.classes_, problem.classes)[0]
-        kernel = kernel @ np.eye(problem.classes)[model.classes_]
+        bias = all_classes(bias[None], model.classes_, classes)[0]
+        kernel = kernel @ np.eye(classes)[model.classes_]
     else:
-        model = Ridge(alpha).fit(problem.inputs, problem.targets)
+        model = linear_model.Ridge(alpha).fit(problem.inputs, problem.targets)
         kernel, bias = model.coef_[:, None], np.array([model.intercept_])
-    weights = {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
-    return Fitted(lambda inputs, _: load_ridge(weights, problem.classes)(inputs), lambda _: weights)
-
-
-def load_ridge(weights: Arrays, classes: int) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda inputs: inputs @ weights["kernel"] + weights["bias"]
+    return {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}

@@ -3,20 +3,81 @@
 import functools
 import tempfile
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wildtab_jax.baselines.interface import Fitted, Problem, all_classes
+from wildtab_jax.baselines.interface import Baseline, Fitted, Problem, all_classes
 from wildtab_jax.baselines.thresholds import between_cells
+from wildtab_jax.core.families import Forward
+from wildtab_jax.core.target import Target
 from wildtab_jax.records import Arrays
+from wildtab_jax.spaces import Hyperparameter, Space, log_uniform
 
 _BEYOND_CELLS = 1e38
 
 
-def fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
+class _Boosted(Baseline):
+    cost = 2e5
+
+    @property
+    def space(self) -> Space:
+        return {
+            "trees": Hyperparameter(200, integer=True, limits=(1, 100_000)),
+            "tree_depth": Hyperparameter(6, (3, 8), integer=True, limits=(1, 16)),
+            "shrinkage": Hyperparameter(0.1, (0.03, 0.3), log=True, limits=(1e-6, 1)),
+            "leaf_l2": log_uniform(1, 0.1, 100),
+        }
+
+    @property
+    def blend_group(self) -> str:
+        return "trees"
+
+    def length(self, hparams: Mapping[str, float]) -> int:
+        return int(hparams["trees"])
+
+    def stopping_at(self, hparams: Mapping[str, float], step: int) -> Mapping[str, float]:
+        return {**hparams, "trees": step}
+
+
+class XGBoost(_Boosted):
+    needs = "xgboost", "xgboost"
+
+    @property
+    def space(self) -> Space:
+        return {
+            **super().space,
+            "leaf_weight": log_uniform(1, 1, 100),
+            "row_share": Hyperparameter(1, (0.5, 1), limits=(0.01, 1)),
+            "column_share": Hyperparameter(1, (0.5, 1), limits=(0.01, 1)),
+        }
+
+    def fit(self, problem: Problem, hparams: Mapping[str, float]) -> Fitted:
+        return _fit_xgboost(problem, hparams)
+
+    def load(self, weights: Arrays, hparams: Mapping[str, float], target: Target) -> Forward:
+        import xgboost
+
+        booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(weights["ubj"]))
+        return functools.partial(_xgboost_scores, booster)
+
+
+class CatBoost(_Boosted):
+    needs = "catboost", "catboost"
+
+    def fit(self, problem: Problem, hparams: Mapping[str, float]) -> Fitted:
+        return _fit_catboost(problem, hparams)
+
+    def load(self, weights: Arrays, hparams: Mapping[str, float], target: Target) -> Forward:
+        import catboost
+
+        model = catboost.CatBoost().load_model(blob=weights["cbm"].tobytes())
+        return functools.partial(_catboost_scores, model, len(target.classes))
+
+
+def _fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
     import xgboost
 
     objectives = {
@@ -26,7 +87,7 @@ def fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
     }
     params = {
         "objective": objectives[problem.loss],
-        "num_class": problem.classes,
+        "num_class": len(problem.target.classes),
         "max_depth": hparams["tree_depth"],
         "eta": hparams["shrinkage"],
         "lambda": hparams["leaf_l2"],
@@ -65,19 +126,12 @@ def _xgboost_bins(inputs: np.ndarray) -> Any:
     return xgboost.QuantileDMatrix(edges, nthread=1)
 
 
-def load_xgboost(weights: Arrays, classes: int) -> Callable[[np.ndarray], np.ndarray]:
-    import xgboost
-
-    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(weights["ubj"]))
-    return functools.partial(_xgboost_scores, booster)
-
-
 def _xgboost_scores(booster: Any, inputs: np.ndarray, trees: int = 0) -> np.ndarray:
     margins = booster.inplace_predict(inputs, iteration_range=(0, trees), predict_type="margin")
     return margins.reshape(len(inputs), -1)
 
 
-def fit_catboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
+def _fit_catboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
     import catboost
 
     params = {
@@ -105,7 +159,7 @@ def fit_catboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
             shorter.save_model(Path(folder, "model"))
             return {"cbm": np.fromfile(Path(folder, "model"), np.uint8)}
 
-    return Fitted(functools.partial(_catboost_scores, model, problem.classes), weights)
+    return Fitted(functools.partial(_catboost_scores, model, len(problem.target.classes)), weights)
 
 
 def _write_catboost_borders(problem: Problem, path: Path) -> None:
@@ -123,13 +177,6 @@ def _write_catboost_borders(problem: Problem, path: Path) -> None:
             borders = between_cells(cuts[columns == column], problem.inputs[:, column]).tolist()
             # A column left with none would get CatBoost's own again.
             file.writelines(f"{column}\t{border!r}\n" for border in borders or [_BEYOND_CELLS])
-
-
-def load_catboost(weights: Arrays, classes: int) -> Callable[[np.ndarray], np.ndarray]:
-    import catboost
-
-    model = catboost.CatBoost().load_model(blob=weights["cbm"].tobytes())
-    return functools.partial(_catboost_scores, model, classes)
 
 
 def _catboost_scores(model: Any, classes: int, inputs: np.ndarray, trees: int = 0) -> np.ndarray:

@@ -9,6 +9,7 @@ from wildtab_jax.config.files import (
     override,
     paper_config,
 )
+from wildtab_jax.config.own import Estimator
 from wildtab_jax.config.schema import (
     COLUMN_LISTS,
     IN_MEMORY,
@@ -33,6 +34,7 @@ __all__ = [
     "ROLES",
     "Config",
     "Data",
+    "Estimator",
     "Model",
     "Search",
     "Train",

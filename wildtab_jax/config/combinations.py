@@ -4,10 +4,13 @@ import dataclasses
 import itertools
 from typing import Any
 
+from wildtab_jax.core.families import REGISTRY, Role, family_names
+from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
 from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.records import BASELINE_NAMES, MODEL_NAMES, OBJECTIVE_NAMES
+from wildtab_jax.records import OBJECTIVE_NAMES
 
-_FOR_ANY_DATA = {"name", "path", "drop", "split_seed", "train_fraction"}
+_FOR_ANY_DATA = {"name", "path", "task", "drop", "split_seed", "train_fraction"}
 _FOR_VESSELS = {"source_bins", "valid_share"}
 _BY_HAND = ("valid_sources", "test_sources", "valid_from", "test_from")
 # Each field, with the fields of which it needs at least one.
@@ -27,20 +30,27 @@ def check_combinations(config: Any) -> None:
         raise UserError("objectives must be a list of at least one name.")
     for kind, names, known in (
         ("objective", config.objectives, (*OBJECTIVE_NAMES, *config.own)),
-        ("baseline", config.baselines, BASELINE_NAMES),
-        ("model.name", [config.model.name], (*MODEL_NAMES, *config.own)),
+        ("baseline", config.baselines, (*family_names(Role.BASELINE), *config.own)),
+        ("model.name", [config.model.name], (*family_names(Role.NETWORK), *config.own)),
     ):
         if misspelt := [name for name in names if name not in known]:
             raise unknown(kind, misspelt[0], known)
-    for name in ("blocks", "heads"):
-        if config.model.name != "ft_transformer" and getattr(config.model, name) != getattr(
-            type(config.model), name
-        ):
-            raise UserError(f"model.{name} needs model.name=ft_transformer.")
-    if data.task == "classification" and config.train.loss != "mae":
-        raise UserError("train.loss is for regression. Classification always uses cross-entropy.")
+    for owner, entry in REGISTRY.items():
+        for name in entry.fields:
+            is_set = getattr(config.model, name) != getattr(type(config.model), name)
+            if is_set and name not in getattr(REGISTRY.get(config.model.name), "fields", ()):
+                raise UserError(f"model.{name} needs model.name={owner}.")
+    task = data.task or (config.metric and METRICS[config.metric].task)
+    if config.metric and METRICS[config.metric].task != task:
+        raise UserError(f"metric={config.metric} is not for data.task={task}.")
+    if task == CLASSIFICATION and config.train.loss not in (None, "mae"):
+        raise UserError(
+            f"train.loss is for {REGRESSION}. Classification always uses cross-entropy."
+        )
     if data.name:
-        allowed = _FOR_ANY_DATA | ({"task"} if data.name == "weather" else _FOR_VESSELS)
+        allowed = _FOR_ANY_DATA | (set() if data.name == "weather" else _FOR_VESSELS)
+        if data.name != "weather" and task == CLASSIFICATION:
+            raise UserError(f"data.task cannot be {task} for {data.name}. Use configs/table.py.")
         allowed |= set() if data.calendar else {"calendar"}
         if fixed := sorted(given - allowed):
             raise UserError(f"data.{fixed[0]} cannot be set for {data.name}. Use configs/table.py.")

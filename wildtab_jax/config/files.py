@@ -1,5 +1,6 @@
 """Config files, and the flags that override them."""
 
+import dataclasses
 import re
 import runpy
 import sys
@@ -13,6 +14,8 @@ from ml_collections import ConfigDict
 
 from wildtab_jax.config.own import take_own
 from wildtab_jax.config.schema import Config, flatten, freeze, overlay
+from wildtab_jax.config.values import identifier
+from wildtab_jax.core.families import REGISTRY
 from wildtab_jax.errors import UserError, listing, unknown
 from wildtab_jax.files import user_path
 
@@ -40,7 +43,12 @@ def paper_config(variant: str | None) -> ConfigDict:
 def load_config(reference: str, overrides: Mapping[str, Any]) -> tuple[str, Config]:
     """The name and settings of `FILE` or `FILE:VARIANT`, with overrides under dotted names."""
     path, variants = _locate(reference)
-    config = override(_evaluate(path, variants), overrides)
+    base = _evaluate(path, variants)
+    config = override(base, overrides)
+    if (ours := installed_config(path.stem)).is_file() and ours.read_bytes() == path.read_bytes():
+        in_file, defaults = flatten(base.to_dict()), flatten(Config().as_settings())
+        shipped = {name for name in in_file if in_file[name] != defaults.get(name)}
+        config = dataclasses.replace(config, shipped=frozenset(shipped - overrides.keys()))
     name = _table_name(config.data.path) if path.stem == "table" and config.data.path else path.stem
     return "_".join([name, *variants]), config
 
@@ -56,18 +64,26 @@ def override(base: ConfigDict, overrides: Mapping[str, Any]) -> Config:
     if "train.epochs" in overrides:
         # Steps win over epochs, but a file's steps must not silence a flag.
         overrides = {"train.steps": None, **overrides}
-    if overrides.get("model.name") == "ft_transformer" != settings.get("model", {}).get("name"):
-        # The file's width is an MLP's, and no size for a token.
+    chosen, earlier = overrides.get("model.name"), settings.get("model", {}).get("name")
+    entry = REGISTRY.get(identifier(chosen)) if isinstance(chosen, str) else None
+    if entry and entry.fields and identifier(chosen) != identifier(earlier or ""):
+        # The file's width is another architecture's.
         overrides = {"model.width": None, **overrides}
     return freeze(overlay(settings, overrides), own)
 
 
-def keep_settings(config: Config, kept: Mapping[str, Any]) -> Config:
-    """With the `kept` value in each field that has its default, under dotted names."""
+def keep_settings(config: Config, kept: Mapping[str, Any], shipped: Mapping[str, Any]) -> Config:
+    """The config as an earlier release would have made it. Fields go by dotted names.
+
+    Args:
+        kept: The value for each field that has its default.
+        shipped: The value for each field that one of our config files has set.
+    """
     settings, defaults = config.as_settings(), flatten(Config().as_settings())
     given = flatten(settings)
-    unset = {name: kept[name] for name in kept if name in given and given[name] == defaults[name]}
-    return freeze(overlay(settings, unset), config.own) if unset else config
+    earlier = {name: kept[name] for name in kept if name in given and given[name] == defaults[name]}
+    earlier |= {name: shipped[name] for name in shipped.keys() & config.shipped}
+    return freeze(overlay(settings, earlier), config.own) if earlier else config
 
 
 def _table_name(path: str) -> str:

@@ -1,11 +1,25 @@
-"""A user's own objectives and model, which a config gives in place of names."""
+"""A user's own objectives, model and baselines, which a config gives in place of names."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from wildtab_jax.config.values import identifier
+from wildtab_jax.core.families import REGISTRY, load_family
 from wildtab_jax.errors import UserError
-from wildtab_jax.records import BASELINE_NAMES, MODEL_NAMES, OBJECTIVE_NAMES, RECOMMENDED, RESIDUAL
+from wildtab_jax.records import OBJECTIVE_NAMES, RECOMMENDED
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Estimator:
+    """A scikit-learn estimator or pipeline, under the name that the results give it."""
+
+    name: str
+    estimator: Any
+
+    def family(self, name: str, settings: Any, own: Mapping[str, Any]) -> Any:
+        return load_family("baselines.estimator:OwnEstimator")(name, settings, own)
 
 
 def take_own(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -15,29 +29,28 @@ def take_own(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any
     def name_of(given: Any) -> Any:
         if isinstance(given, str | None):
             return given
-        if not hasattr(given, "space"):
+        if isinstance(given, list | tuple) and len(given) == 2 and hasattr(given[1], "fit"):
+            given = Estimator(identifier(str(given[0])).replace(" ", "_"), given[1])
+        elif not hasattr(given, "space"):
             raise UserError(
                 f"{getattr(given, '__name__', given)!r} is not a name, a function under "
-                "@objective, or an Extractor. docs/extending.md shows each."
+                "@objective, an Extractor, or a name and an estimator in a pair. "
+                "docs/extending.md shows each."
             )
         if not re.fullmatch(r"[a-z][a-z0-9_]*", given.name):
             raise UserError(f"The name {given.name!r} must be lower-case letters, digits and _.")
-        is_ours = given.name in (
-            *OBJECTIVE_NAMES,
-            *BASELINE_NAMES,
-            *MODEL_NAMES,
-            RECOMMENDED,
-            RESIDUAL,
-        )
+        is_ours = given.name in (*OBJECTIVE_NAMES, *REGISTRY, RECOMMENDED)
         if is_ours or own.setdefault(given.name, given) is not given:
             raise UserError(f"The name {given.name!r} is taken. Give yours another.")
         return given.name
 
     plain = dict(settings)
-    if isinstance(listed := plain.get("objectives"), list | tuple):
-        plain["objectives"] = tuple(map(name_of, listed))
-    elif listed is not None:
-        plain["objectives"] = name_of(listed)
+    for field in plain.keys() & {"objectives", "baselines"}:
+        listed = plain[field]
+        is_list = isinstance(listed, list | tuple) and not (
+            len(listed) == 2 and hasattr(listed[1], "fit")
+        )
+        plain[field] = tuple(map(name_of, listed)) if is_list else name_of(listed)
     if isinstance(model := plain.get("model"), Mapping) and "name" in model:
         plain["model"] = {**model, "name": name_of(model["name"])}
     return plain, own

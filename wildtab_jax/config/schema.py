@@ -16,13 +16,16 @@ from wildtab_jax.config.values import (
     text,
     whole,
 )
+from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.target import CLASSIFICATION, REGRESSION, TASKS
 from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.records import METRICS, PAPER_OBJECTIVES, RULES
+from wildtab_jax.records import PAPER_OBJECTIVES, RULES
 
 IN_MEMORY = "<DataFrame>"  # data.path, for a table that came from Python
 # The fields of `Data` that name a column, that list some, and that may differ between them.
 ROLES = ("target", "source", "time", "split_column")
 COLUMN_LISTS = ("drop", "categorical", "numeric")
+_NOT_SETTINGS = ("own", "shipped")
 PER_COLUMN = ("decimal", "missing", "spellings", "unit")
 
 
@@ -34,7 +37,7 @@ def _setting(default: Any, parse: Parser) -> Any:
 class Data:
     name: str | None = _setting(None, optional(one_of("vpower_r", "vpower_s", "weather")))
     path: str | None = _setting(None, optional(text))
-    task: str = _setting("regression", one_of(*METRICS))
+    task: str | None = _setting(None, optional(one_of(*TASKS)))
     # The columns
     target: str | None = _setting(None, optional(text))
     source: str | None = _setting(None, optional(text))
@@ -85,7 +88,7 @@ class Data:
     def label_columns(self) -> set[str]:
         """Those from which no numbers are read."""
         numbers = {
-            self.target if self.task == "regression" else None,
+            self.target if self.task != CLASSIFICATION else None,
             self.source_bins and self.source,
         }
         named = {self.target, self.source, self.split_column, *self.categorical, *self.drop}
@@ -107,7 +110,7 @@ class Train:
     epochs: int | None = _setting(None, optional(whole(1, 10**4)))
     evaluations: int = _setting(10, whole(1, 1000))
     batch_size: int = _setting(128, whole(2, 8192))
-    loss: str = _setting("mae", one_of("mae", "mse"))
+    loss: str | None = _setting(None, optional(one_of("mae", "mse")))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,14 +132,16 @@ class Config:
     objectives: tuple[str, ...] = _setting(PAPER_OBJECTIVES, values.identifiers)
     baselines: tuple[str, ...] = _setting((), values.identifiers)
     recommend: bool = _setting(False, values.boolean)
+    metric: str | None = _setting(None, optional(values.metric))
     selection: str = _setting("average_out", one_of(*RULES))
-    # The user's own objectives and model, by name. Not a setting, but found among them.
+    # The user's own objectives, model and baselines, by name. Not a setting, but found among them.
     own: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    # Under dotted names, the fields that one of our config files set and the user left alone.
+    shipped: frozenset[str] = frozenset()
 
     def as_settings(self) -> dict[str, Any]:
         settings = dataclasses.asdict(dataclasses.replace(self, own={}))
-        del settings["own"]
-        return settings
+        return {name: value for name, value in settings.items() if name not in _NOT_SETTINGS}
 
 
 def freeze(settings: Mapping[str, Any], own: Mapping[str, Any] | None = None) -> Config:
@@ -148,7 +153,10 @@ def freeze(settings: Mapping[str, Any], own: Mapping[str, Any] | None = None) ->
     settings, held = take_own(settings)
     config = dataclasses.replace(_freeze(Config, settings, prefix=""), own={**(own or {}), **held})
     check_combinations(config)
-    return config
+    # A metric or a loss says what the task is.
+    implied = METRICS[config.metric].task if config.metric else config.train.loss and REGRESSION
+    data = dataclasses.replace(config.data, task=config.data.task or implied)
+    return dataclasses.replace(config, data=data)
 
 
 def parse_reading(overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -211,7 +219,9 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _freeze(group: Any, settings: Mapping[str, Any], prefix: str) -> Any:
-    fields = {field.name: field for field in dataclasses.fields(group) if field.name != "own"}
+    fields = {
+        field.name: field for field in dataclasses.fields(group) if field.name not in _NOT_SETTINGS
+    }
     parsed = {}
     for name, value in settings.items():
         path = prefix + name

@@ -11,6 +11,8 @@ import zoneinfo
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from wildtab_jax.core.metrics import METRICS
+
 Parser = Callable[[Any], Any]
 EVERY_COLUMN = "*"
 
@@ -112,6 +114,10 @@ def names(value: Any) -> tuple[str, ...]:
 def identifier(value: Any) -> str:
     """A name of ours, so that `IB-ERM` is `ib_erm`."""
     return text(value).strip().lower().replace("-", "_")
+
+
+def metric(value: Any) -> str:
+    return one_of(*(name for name in METRICS if METRICS[name].loss))(identifier(value))
 
 
 def identifiers(value: Any) -> tuple[str, ...]:

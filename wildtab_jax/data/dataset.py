@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.data.encoding.columns import Encoding, encode
+from wildtab_jax.core.target import Target
+from wildtab_jax.data.encoding.columns import Encoding, encode, used
 from wildtab_jax.data.encoding.fit import moments, varies
 from wildtab_jax.data.encoding.inputs import Ignored
 from wildtab_jax.data.encoding.times import show_time
@@ -31,6 +32,14 @@ class Rows(NamedTuple):
     targets: np.ndarray  # in their own units, or class indices with -1 for an unseen class
     sources: pd.Categorical | None
     times: np.ndarray | None
+
+
+class Role(NamedTuple):
+    """A column that is not an input, as the plan shows it."""
+
+    column: str
+    role: str
+    kind: str = ""
 
 
 class Inputs(NamedTuple):
@@ -75,43 +84,39 @@ class Dataset:
 
     Attributes:
         fingerprint: Changes with any value, split or domain that a run could see.
-        roles: What each of the target, source and time columns is, in words.
         notes: What the user should know about how the table was used.
         caveat: What every output must say, if the files are not what they stand for.
         readings: How the target's and the time's cells were read, as plain JSON.
         overview: Summaries for the report's pictures.
+        cells: The input columns of the rows in use, by position, if a user's pipeline wants them.
     """
 
     splits: dict[str, Split]
     columns: Sequence[Encoding | Ignored]
-    target_mean: float
-    target_scale: float
+    target: Target
     fingerprint: str
-    roles: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    roles: Sequence[Role] = ()
     notes: Sequence[str] = ()
-    classes: Sequence[str] = ()
     caveat: str = ""
     readings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     overview: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    cells: pd.DataFrame | None = None
 
-    def standard_targets(self, split: Split) -> np.ndarray:
-        """As the models see them."""
-        if self.classes:
-            return split.targets.astype(np.int32)
-        return ((split.targets - self.target_mean) / self.target_scale).astype(np.float32)
+    @property
+    def width(self) -> int:
+        """How many inputs a row has."""
+        return self.splits["train"].inputs.shape[1]
+
+    @property
+    def input_names(self) -> list[str]:
+        return [name for each in used(self.columns) for name in each.names]
 
     @property
     def test_splits(self) -> list[str]:
         return [name for name in self.splits if name.startswith("test")]
 
-    @property
-    def task(self) -> str:
-        return "classification" if self.classes else "regression"
 
-
-def assemble(
-    rows: Rows, make_inputs: Callable[[np.ndarray], Inputs], classes: Sequence[str]
-) -> Dataset:
+def assemble(rows: Rows, make_inputs: Callable[[np.ndarray], Inputs], target: Target) -> Dataset:
     """`make_inputs` takes the positions of the rows to encode, in their final order."""
     domains = assign_domains(rows.splits, rows.sources, rows.times)
     sorting = {
@@ -138,19 +143,19 @@ def assemble(
         raise UserError(
             "The target is the same in every training row, so there is nothing to learn."
         )
-    mean, scale = (0.0, 1.0) if classes else moments(splits["train"].targets)
+    if not target.classes:
+        mean, scale = moments(splits["train"].targets)
+        target = dataclasses.replace(target, mean=mean, scale=scale)
     overview = {}
     if "test_out" in splits:  # a refit has only the training split
         overview["map"] = split_map(rows.splits, rows.sources, rows.times)
-        overview["targets"] = target_histograms(rows.splits, rows.targets, classes)
+        overview["targets"] = target_histograms(rows.splits, rows.targets, target.classes)
     return Dataset(
         splits,
         inputs.columns,
-        mean,
-        scale,
+        target,
         digest.hexdigest(),
         notes=domains.notes,
-        classes=classes,
         overview=overview,
     )
 
@@ -174,7 +179,7 @@ def _place(split: Split, rows: Rows, members: np.ndarray, with_periods: bool) ->
 def encode_inputs(
     columns: Sequence[Encoding | Ignored], read: Callable[[str], Column], positions: np.ndarray
 ) -> Inputs:
-    encodings = [each for each in columns if not isinstance(each, Ignored)]
+    encodings = used(columns)
     width = sum(encoding.width for encoding in encodings)
     if not width:
         ignored = "".join(

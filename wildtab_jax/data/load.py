@@ -12,17 +12,26 @@ from wildtab_jax.data.reading.names import find_column
 from wildtab_jax.data.reading.typed import Frame
 from wildtab_jax.data.roles import read_roles
 from wildtab_jax.data.shifts.prepare import load_shifts
-from wildtab_jax.data.table import from_table
+from wildtab_jax.data.table import from_table, input_cells
 
 
-def load_folds(settings: Data, frame: Frame | None = None) -> list[Dataset]:
+def load_folds(
+    settings: Data, frame: Frame | None = None, with_cells: bool = False
+) -> list[Dataset]:
     """From `frame` if there is one, and otherwise from where the settings point."""
     if settings.name:
         return [load_shifts(settings)]
     table, settings, notes = read_table(str(settings.path) if frame is None else frame, settings)
     roles = read_roles(table, settings)
     folds = (from_table(table, roles, settings, fold) for fold in range(settings.folds))
-    return [dataclasses.replace(each, notes=[*notes, *each.notes]) for each in folds]
+    return [
+        dataclasses.replace(
+            each,
+            notes=[*notes, *each.notes],
+            cells=input_cells(table, each) if with_cells else None,
+        )
+        for each in folds
+    ]
 
 
 def load_whole(settings: Data, inputs: Sequence[Encoding], frame: Frame | None = None) -> Dataset:

@@ -47,7 +47,7 @@ def leak_notes(dataset: Dataset) -> list[str]:
     """Points out inputs from which the target can all but be read, where they have a value."""
     owners, x, y = _sample(dataset, dataset.splits["train"].targets)
     suspects = _rank_correlations(x, y) >= _NEAR_COPY
-    if len(dataset.classes) > 2:  # one of a copy's levels matches the commonest class
+    if len(dataset.target.classes) > 2:  # one of a copy's levels matches the commonest class
         suspects |= _rank_correlations(x, y == np.bincount(y).argmax()) >= _NEAR_COPY
     whole = ~np.isnan(x).any(axis=1)
     if not suspects.any() and whole.sum() > 10 * x.shape[1]:

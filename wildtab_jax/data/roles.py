@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
-from wildtab_jax.data.encoding.codes import find_piles, is_among, is_usual
+from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
+from wildtab_jax.data.encoding.codes import MANY_VALUES, find_piles, is_among, is_usual
+from wildtab_jax.data.encoding.fit import holds_numbers, varies
 from wildtab_jax.data.encoding.labels import fit_spelling, level_indices, read_labels
-from wildtab_jax.data.encoding.quantity import Quantity, among_words, fit_quantity
+from wildtab_jax.data.encoding.quantity import Quantity, among_words, fit_quantity, split_missing
 from wildtab_jax.data.encoding.times import Time, fit_time
 from wildtab_jax.data.reading.column import Column, Table
 from wildtab_jax.data.reading.numbers import NO_NUMBER
@@ -29,6 +31,7 @@ class Roles(NamedTuple):
     """
 
     values: pd.DataFrame
+    task: str
     time: Time | None
     notes: list[str]
 
@@ -48,7 +51,8 @@ def read_roles(table: Table, settings: Data) -> Roles:
         return known[is_known] if dropped else known
 
     # Blanks go first, so that a row that is dropped anyway cannot stop the rest being read.
-    labelled = settings.label_columns()
+    task = settings.task or _task(columns["target"], settings)
+    labelled = dataclasses.replace(settings, task=task).label_columns()
     for role, column in columns.items():
         rows = known.index.to_numpy()
         if column.name in labelled:
@@ -69,7 +73,7 @@ def read_roles(table: Table, settings: Data) -> Roles:
         reading = _quantity(columns["source"], rows, settings, "Leave out data.source_bins")
         known["source"] = reading.read(columns["source"], rows)
         known = keep("source", known["source"].notna())
-    return Roles(known, time, notes)
+    return Roles(known, task, time, notes)
 
 
 def drop_coded_targets(
@@ -120,6 +124,25 @@ def class_kind(column: Column, classes: list[str]) -> str:
         plain = all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?", each) for each in classes)
         return "number" if plain and len(set(map(float, classes))) == len(classes) else "text"
     return column.kind if column.kind in ("number", "boolean") else "text"
+
+
+def _task(column: Column, settings: Data) -> str:
+    """Classification for a target of labels, or of two values."""
+    rows = np.flatnonzero(~_is_blank(column, "target", settings))
+    values = column.numbers.values[rows]
+    if len(rows) and not holds_numbers(column, rows, settings):
+        # A few words among many numbers are more likely mistakes, which regression will name.
+        is_few = len(pd.unique(values)) <= MANY_VALUES
+        return CLASSIFICATION if is_few or np.isnan(values).mean() > 0.5 else REGRESSION
+    codes, _ = split_missing(settings.for_column("missing", column.name) or ())
+    values = values[~np.isnan(values) & ~is_among(values, codes)]
+    if not len(values) or not varies(values):
+        return REGRESSION
+    return (
+        CLASSIFICATION
+        if ((values == values.min()) | (values == values.max())).all()
+        else REGRESSION
+    )
 
 
 def _is_blank(column: Column, role: str, settings: Data) -> np.ndarray:

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
-from wildtab_jax.data.dataset import Dataset, Inputs, Rows, assemble, encode_inputs
-from wildtab_jax.data.encoding.columns import Encoding
+from wildtab_jax.core.target import CLASSIFICATION, Target
+from wildtab_jax.data.dataset import Dataset, Inputs, Role, Rows, assemble, encode_inputs
+from wildtab_jax.data.encoding.calendar import Gap
+from wildtab_jax.data.encoding.columns import Encoding, used
 from wildtab_jax.data.encoding.fit import DROPPED, ID_NAME, ID_OR_TEXT, ROW_NUMBER, fit_column
 from wildtab_jax.data.encoding.fit_dates import with_dates
-from wildtab_jax.data.encoding.inputs import Category, Ignored
+from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.data.encoding.labels import read_labels
 from wildtab_jax.data.reading.column import Column, Table, map_columns
 from wildtab_jax.data.reading.names import column_key, label_key
@@ -45,11 +47,11 @@ def from_table(table: Table, roles: Roles, settings: Data, fold: int | None) -> 
         where = [f"In fold {fold} of data.folds={settings.folds}:"] if settings.folds > 1 else []
         raise UserError("\n".join([*notes, *where, str(error)])) from None
     readings = {"time": roles.time and dataclasses.asdict(roles.time)}
-    if settings.task == "classification":
+    if roles.task == CLASSIFICATION:
         targets, classes, target_notes = index_classes(known["target"], splits)
-        readings["target"] = {"kind": class_kind(target, classes)}
+        predicted = Target(target.name, classes, kind=class_kind(target, classes))
     else:
-        targets, classes = known["target"].to_numpy(), []
+        targets, classes, predicted = known["target"].to_numpy(), [], Target(target.name)
         splits, reading, target_notes = drop_coded_targets(target, positions, splits, settings)
         readings["target"] = dataclasses.asdict(reading)
     times = known["time"].to_numpy() if "time" in known else None
@@ -63,7 +65,7 @@ def from_table(table: Table, roles: Roles, settings: Data, fold: int | None) -> 
             columns = with_dates(columns, table, roles.time, training, known, settings)
         return encode_inputs(columns, table.__getitem__, positions)
 
-    dataset = assemble(rows, make_inputs, classes)
+    dataset = assemble(rows, make_inputs, predicted)
     notes += [*split_notes, *target_notes, *dataset.notes]
     notes += column_notes(dataset.columns, table, positions[splits != split.UNUSED], settings)
     notes += [*leak_notes(dataset), *time_copy_notes(dataset, rows)]
@@ -180,13 +182,30 @@ def _names_the_source(column: Column, rows: np.ndarray, sources: np.ndarray) -> 
     return 4 <= len(set(zip(owners, keys, strict=True))) == len(set(keys)) == len(set(owners))
 
 
-def _describe_roles(settings: Data, rows: Rows, classes: list[str]) -> dict[str, str]:
+def _describe_roles(settings: Data, rows: Rows, classes: list[str]) -> list[Role]:
     sources = 0 if rows.sources is None else len(rows.sources.categories)
     is_date = rows.times is not None and rows.times.dtype.kind == "M"
-    described = {
-        settings.target: f"target: {len(classes)} classes" if classes else "target: number",
-        settings.source: f"source: {sources:,} {'bins' if settings.source_bins else 'labels'}",
-        settings.time: f"time: {'date' if is_date else 'number'}",
-        settings.split_column: "split",
-    }
-    return {name: role for name, role in described.items() if name}
+    described = (
+        (settings.target, "target", f"{len(classes)} classes" if classes else "number"),
+        (settings.source, "source", f"{sources:,} {'bins' if settings.source_bins else 'labels'}"),
+        (settings.time, "time", "date" if is_date else "number"),
+        (settings.split_column, "split", ""),
+    )
+    return [Role(name, role, kind) for name, role, kind in described if name]
+
+
+def input_cells(table: Table, dataset: Dataset) -> pd.DataFrame:
+    """The input columns as they were read, but not encoded, by the positions of the rows in use."""
+    rows, cells = np.concatenate([each.rows for each in dataset.splits.values()]), {}
+    for each in used(dataset.columns):
+        column = table[each.column]
+        if isinstance(each, Number):
+            cells[each.column] = each.reading.read(column, rows)
+        elif isinstance(each, Category):
+            cells[each.column] = (
+                column.text.spellings.take(column.text.codes[rows]).to_pandas().array
+            )
+        else:
+            reading = each.readings[0] if isinstance(each, Gap) else each.reading
+            cells[each.column] = reading.read(column, rows)
+    return pd.DataFrame(cells, rows).replace("", None)

@@ -14,13 +14,13 @@ import submitit
 from filelock import FileLock
 from rich.console import Console
 
-from wildtab_jax import workflow
+from wildtab_jax.commands.search import complete, open_sweeps
 from wildtab_jax.devices import JAX_MEMORY_SHARE
 from wildtab_jax.errors import UserError, listing
 from wildtab_jax.launch import handover, status
 from wildtab_jax.launch.status import Job, Status
 from wildtab_jax.launch.task import SliceTask
-from wildtab_jax.plan import Plan
+from wildtab_jax.planning.search import Search
 from wildtab_jax.sweep.cost import BASE_BYTES
 from wildtab_jax.sweep.run import Sweep
 
@@ -59,7 +59,7 @@ class Resources:
 
 
 def launch(
-    plans: Sequence[Plan],
+    search: Search,
     workdir: Path,
     slices: int,
     resources: Resources,
@@ -72,9 +72,11 @@ def launch(
         raise UserError(
             f"Jobs cannot log under {workdir}: it has % or \\. Choose another --workdir."
         )
-    if slices > len(plans[0].runs):
-        raise UserError(f"--slices must be at most the number of runs, {len(plans[0].runs):,}.")
-    sweeps = workflow.open_sweeps(plans, workdir)
+    if slices > len(search.latest.runs):
+        raise UserError(
+            f"--slices must be at most the number of runs, {len(search.latest.runs):,}."
+        )
+    sweeps = open_sweeps(search, workdir)
     (workdir / status.FOLDER).mkdir(exist_ok=True)
     with FileLock(workdir / status.FOLDER / ".lock"):
         jobs = _submit_missing(sweeps, workdir, slices, resources)
@@ -97,7 +99,7 @@ def launch(
         )
     for folder in (workdir / status.FOLDER).glob("*/"):
         handover.discard(folder)
-    workflow.complete(plans, workdir, console)
+    complete(search, workdir, console)
 
 
 def _submit_missing(
@@ -122,7 +124,7 @@ def _submit_missing(
     if wanted := [index for index, each in enumerate(statuses) if each.state == "failed"]:
         folder = workdir / status.FOLDER / f"{time.strftime('%Y%m%d')}-{uuid.uuid4().hex[:6]}"
         folder.mkdir()
-        handover.write_plans(folder, plans)
+        handover.write_search(folder, Search(tuple(plans)))
         tasks = [SliceTask(workdir, folder, (each, slices), sys.path) for each in wanted]
         submit = _to_slurm if resources.scheduler == "slurm" else _to_this_machine
         for index, job in zip(wanted, submit(tasks, folder, resources), strict=True):

@@ -55,10 +55,10 @@ class SliceTask(Checkpointable):
             sys.exit(code)
 
     def _train(self, stop: threading.Event) -> None:
-        from wildtab_jax import workflow
+        from wildtab_jax.commands.search import train_slice
         from wildtab_jax.console import new_console
         from wildtab_jax.devices import cache_compilations
-        from wildtab_jax.launch.handover import read_plans
+        from wildtab_jax.launch.handover import read_search
 
         cache_compilations()
-        workflow.train_slice(read_plans(self.folder), self.workdir, new_console(), self.part, stop)
+        train_slice(read_search(self.folder), self.workdir, new_console(), self.part, stop)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 
 from wildtab_jax import rng
 from wildtab_jax.layers import Linear
+from wildtab_jax.models.family import NetworkFamily, optimizer_space
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.spaces import Space
 
@@ -29,10 +31,20 @@ class Extractor:
     module: type[nn.Module]
     space: Space = dataclasses.field(default_factory=dict)
 
-    def build(self, width: int, outputs: int, hparams: Mapping[str, float]) -> "Extracted":
-        fields = {each.name for each in dataclasses.fields(self.module)}
-        static = tuple((name, hparams[name]) for name in self.space if name in fields)
-        return Extracted(width, outputs, self, static)
+    def family(self, name: str, settings: Any, own: Mapping[str, Any]) -> NetworkFamily:
+        return _ExtractorFamily(name, settings, own)
+
+
+class _ExtractorFamily(NetworkFamily):
+    @property
+    def space(self) -> Space:
+        return {**optimizer_space(), **self.own[self.name].space}
+
+    def build(self, outputs: int, hparams: Mapping[str, float]) -> "Extracted":
+        extractor = self.own[self.name]
+        fields = {each.name for each in dataclasses.fields(extractor.module)}
+        static = tuple((name, hparams[name]) for name in extractor.space if name in fields)
+        return Extracted(self.width, outputs, extractor, static)
 
 
 class Extracted(Model):

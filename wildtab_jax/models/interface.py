@@ -1,17 +1,27 @@
 """What the trainer and the plan know about a model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 
+from wildtab_jax.models.bins import BinFitter
+from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Hyperparameter, Space
 
 Hparams = Mapping[str, jax.Array]
 
 # Sizes are padded to one of these shares of the greatest that the search can draw.
 _BUCKETS = (3 / 8, 3 / 4, 1)
+
+
+class Fitters(NamedTuple):
+    """What a model may take from the training rows. Each is worked out when first asked for."""
+
+    bins: BinFitter
+    linear: Callable[[], Arrays]  # the kernel and bias of a ridge fit
 
 
 class Model(nn.Module):
@@ -40,6 +50,14 @@ class Model(nn.Module):
     def weights(self, inputs: int) -> int:
         """Roughly how many it has."""
         return self.multiplications(inputs)
+
+    def fit_constants(self, hparams: Mapping[str, float], fitters: Fitters) -> Arrays:
+        """What it takes from the training rows, and does not train."""
+        return {}
+
+    def at_true_shape(self, arrays: Arrays) -> "Model":
+        """The model at the shapes that its constants, among `arrays`, turned out to have."""
+        return self
 
     def bucket(self, space: Space) -> "Model":
         """The padded model that it shares with other draws from `space`."""

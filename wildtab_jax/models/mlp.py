@@ -1,15 +1,19 @@
 """The paper's MLP, on the inputs themselves or on an embedding of each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from wildtab_jax.layers import Linear, relu_dropout
-from wildtab_jax.models.embeddings import Embedding
-from wildtab_jax.models.interface import Hparams, Model
-from wildtab_jax.spaces import Space
+from wildtab_jax.models.embeddings import Embedding, Periodic, PiecewiseLinear, bin_constants
+from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
+from wildtab_jax.models.interface import Fitters, Hparams, Model
+from wildtab_jax.records import Arrays
+from wildtab_jax.spaces import Space, log_uniform, whole
+
+_EMBEDDING_SIZE = whole(24, 1, 128, limit=512)
 
 
 class MLP(Model):
@@ -40,6 +44,23 @@ class MLP(Model):
         return inputs * each_input + self.width * ((self.layers - 1) * self.width + self.outputs)
 
     @nn.nowrap
+    def fit_constants(self, hparams: Mapping[str, float], fitters: Fitters) -> Arrays:
+        if not isinstance(self.embedding, PiecewiseLinear):
+            return {}
+        leaves, rows = int(hparams["max_leaves"]), int(hparams["min_leaf"])
+        constants = bin_constants(fitters.bins.edges(leaves, rows, hparams["min_gain"]))
+        return {
+            f"constants/embedding/{name}": constants[name].astype("float32") for name in constants
+        }
+
+    @nn.nowrap
+    def at_true_shape(self, arrays: Arrays) -> "MLP":
+        if not isinstance(self.embedding, PiecewiseLinear):
+            return self
+        (start,) = (array for name, array in arrays.items() if name.endswith("embedding/start"))
+        return self.clone(embedding=PiecewiseLinear(start.shape[1], self.embedding.size))
+
+    @nn.nowrap
     def bucket(self, space: Space) -> "MLP":
         depths = space["layers"].range
         return self.clone(
@@ -58,6 +79,54 @@ class MLP(Model):
         first = _Hidden(self.width, 0, self.embedding)
         rest = (_Hidden(self.width, index, None, self.padded) for index in range(1, self.layers))
         return first, *rest, _Head(self.outputs)
+
+
+class MLPFamily(NetworkFamily):
+    padded_flops = 2e10  # its runs share a few shapes, while each draw of an embedding has its own
+
+    @property
+    def space(self) -> Space:
+        return {"layers": whole(4, 1, 8, limit=32), "dropout": dropout_rate(0), **optimizer_space()}
+
+    def build(self, outputs: int, hparams: Mapping[str, float]) -> MLP:
+        return MLP(self.width, outputs, int(hparams["layers"]), self._embedding(hparams))
+
+    def _embedding(self, hparams: Mapping[str, float]) -> Embedding | None:
+        return None
+
+
+class PeriodicFamily(MLPFamily):
+    padded_flops = NetworkFamily.padded_flops
+
+    @property
+    def space(self) -> Space:
+        return {
+            **super().space,
+            "embedding": _EMBEDDING_SIZE,
+            "frequencies": whole(48, 1, 128, limit=512),
+            "sigma": log_uniform(0.01, 0.01, 100),
+        }
+
+    def _embedding(self, hparams: Mapping[str, float]) -> Embedding:
+        return Periodic(int(hparams["frequencies"]), int(hparams["embedding"]))
+
+
+class BinnedFamily(MLPFamily):
+    padded_flops = NetworkFamily.padded_flops
+
+    @property
+    def space(self) -> Space:
+        return {
+            **super().space,
+            "embedding": _EMBEDDING_SIZE,
+            "max_leaves": whole(48, 2, 256, limit=1024),
+            "min_leaf": whole(64, 1, 128, limit=10**6),
+            "min_gain": log_uniform(1e-4, 1e-9, 0.01),
+        }
+
+    def _embedding(self, hparams: Mapping[str, float]) -> Embedding:
+        """With room for as many bins as its trees may make."""
+        return PiecewiseLinear(int(hparams["max_leaves"]), int(hparams["embedding"]))
 
 
 class _Hidden(nn.Module):

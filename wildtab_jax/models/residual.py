@@ -4,11 +4,17 @@ A linear fit finds directions that short training misses, and goes on sensibly b
 the training rows.
 """
 
+import functools
+from collections.abc import Mapping
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from wildtab_jax.models.interface import Hparams, Model
+from wildtab_jax.core.families import find_family
+from wildtab_jax.models.family import NetworkFamily
+from wildtab_jax.models.interface import Fitters, Hparams, Model
+from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Space
 
 
@@ -33,5 +39,34 @@ class Residual(Model):
         return self.network.weights(inputs)
 
     @nn.nowrap
+    def fit_constants(self, hparams: Mapping[str, float], fitters: Fitters) -> Arrays:
+        inner = self.network.fit_constants(hparams, fitters)
+        named = {name.replace("/", "/network/", 1): array for name, array in inner.items()}
+        return named | {f"constants/{name}": array for name, array in fitters.linear().items()}
+
+    @nn.nowrap
+    def at_true_shape(self, arrays: Arrays) -> "Residual":
+        return self.clone(network=self.network.at_true_shape(arrays))
+
+    @nn.nowrap
     def bucket(self, space: Space) -> "Residual":
         return self.clone(network=self.network.bucket(space))
+
+
+class ResidualFamily(NetworkFamily):
+    """Around whichever network `model.name` names."""
+
+    @functools.cached_property
+    def _inner(self) -> NetworkFamily:
+        return find_family(self.settings.name, self.settings, self.own)
+
+    @property
+    def space(self) -> Space:
+        return self._inner.space
+
+    @property
+    def own_code(self) -> str | None:
+        return self._inner.own_code
+
+    def build(self, outputs: int, hparams: Mapping[str, float]) -> Residual:
+        return Residual(self._inner.width, outputs, self._inner.build(outputs, hparams))

@@ -1,11 +1,18 @@
 """FT-Transformer (Gorishniy et al., 2021), for numeric inputs."""
 
+from collections.abc import Mapping
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from wildtab_jax.errors import UserError
 from wildtab_jax.layers import Linear, dropout, uniform
+from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
 from wildtab_jax.models.interface import Hparams, Model
+from wildtab_jax.spaces import Space
+
+_TOKEN_WIDTHS = (96, 128, 192, 256, 320, 384)  # for 1 to 6 blocks
 
 
 class FTTransformer(Model):
@@ -40,6 +47,28 @@ class FTTransformer(Model):
     @nn.nowrap
     def weights(self, inputs: int) -> int:
         return self.width * (2 * inputs + 8 * self.blocks * self.width)
+
+
+class TransformerFamily(NetworkFamily):
+    @property
+    def width(self) -> int:
+        return self.settings.width or _TOKEN_WIDTHS[self.settings.blocks - 1]
+
+    @property
+    def space(self) -> Space:
+        blocks = self.settings.blocks
+        return {
+            "attention_dropout": dropout_rate((blocks + 1) / 20),
+            "dropout": dropout_rate((blocks - 1) / 20),
+            **optimizer_space(weight_decay=1e-5),
+        }
+
+    def check(self) -> None:
+        if self.width % (heads := self.settings.heads):
+            raise UserError(f"model.width {self.width} must be a multiple of model.heads {heads}.")
+
+    def build(self, outputs: int, hparams: Mapping[str, float]) -> FTTransformer:
+        return FTTransformer(self.width, outputs, self.settings.blocks, self.settings.heads)
 
 
 class _Block(nn.Module):

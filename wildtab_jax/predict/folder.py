@@ -11,26 +11,18 @@ import flax
 import numpy as np
 
 from wildtab_jax import __version__, config
+from wildtab_jax.core.families import REGISTRY
+from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import from_json, to_json
 from wildtab_jax.errors import UserError
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius
-from wildtab_jax.records import MODEL_NAMES, Run, RunId
+from wildtab_jax.records import Run, RunId
 from wildtab_jax.store.upgrade import upgrade_export
 
 FORMAT = 2
 DESCRIPTION, _WEIGHTS = "predictor.json", "weights.npz"
-_PLAIN = (
-    "name",
-    "notes",
-    "scores",
-    "target",
-    "classes",
-    "target_mean",
-    "target_scale",
-    "offset",
-    "reading",
-)
+_PLAIN = ("name", "notes", "metric", "estimates", "scores", "recipe", "offset", "reading")
 
 
 def write_predictor(folder: Path, predictor: Predictor) -> None:
@@ -40,12 +32,18 @@ def write_predictor(folder: Path, predictor: Predictor) -> None:
         "written_by": f"wildtab_jax {__version__}",
         **{name: getattr(predictor, name) for name in _PLAIN},
         "radius": predictor.radius and predictor.radius._asdict(),
-        "model": dataclasses.asdict(predictor.model),
-        "witness": predictor.testify(),
+        "target": dataclasses.asdict(predictor.target),
+        "witness": predictor.probe_outputs(),
         "encodings": [to_json(each) for each in predictor.encodings],
         "members": [
-            {"id": run.id._asdict(), "hparams": dict(run.hparams), "step": step, "share": share}
-            for run, step, share, _ in members
+            {
+                "id": run.id._asdict(),
+                "hparams": dict(run.hparams),
+                "step": step,
+                "share": share,
+                "model": vars(model),
+            }
+            for run, step, share, _, model in members
         ],
     }
     arrays = {
@@ -75,21 +73,25 @@ def read_predictor(folder: Path) -> Predictor:
                 index, _, name = key.partition("/")
                 weights[int(index)][name] = arrays[key]
         members = [
-            Member(Run(RunId(**each["id"]), each["hparams"]), each["step"], each["share"], own)
+            Member(
+                Run(RunId(**each["id"]), each["hparams"]),
+                each["step"],
+                each["share"],
+                own,
+                config.Model(**each["model"]),
+            )
             for each, own in zip(content["members"], weights, strict=True)
         ]
         predictor = Predictor(
             **{name: content[name] for name in (*_PLAIN, "witness")},
             radius=content["radius"] and Radius(**content["radius"]),
-            model=config.Model(**content["model"]),
-            encodings=[from_json(each) for each in content["encodings"]],  # type: ignore[misc]
+            target=Target(**content["target"]),
+            encodings=[from_json(each) for each in content["encodings"]],
             members=members,
         )
-        if not content["weights_sha256"] and predictor.model.name in MODEL_NAMES:
+        if not content["weights_sha256"] and members[0].model.name in REGISTRY:
             # With no checksum, only a trial shows that the weights fit.
-            predictor.outputs(
-                np.zeros((1, sum(each.width for each in predictor.encodings)), np.float32)
-            )
+            predictor.outputs(np.zeros((1, predictor.width), np.float32))
         return predictor
     except (
         FileNotFoundError,

@@ -13,14 +13,15 @@ import pandas as pd
 import pyarrow as pa
 
 from wildtab_jax import config, devices
-from wildtab_jax.data.encoding.columns import Encoding, encode, from_json
+from wildtab_jax.core.families import Forward
+from wildtab_jax.core.target import Target
+from wildtab_jax.data.encoding.columns import Encoding, encode, from_json, used
 from wildtab_jax.data.reading.column import File
 from wildtab_jax.data.reading.typed import Frame, open_frame
 from wildtab_jax.errors import UserError, listing
-from wildtab_jax.models.extractor import Extractor
-from wildtab_jax.predict.members import Forward, Member, blocks, forward
+from wildtab_jax.predict.members import Member, blocks
 from wildtab_jax.predict.rows import column_names, read_pieces, with_settings
-from wildtab_jax.records import METRICS, MODEL_NAMES, Record
+from wildtab_jax.records import Record
 from wildtab_jax.store.study import Study
 
 _WITNESS_ROWS = 16
@@ -44,28 +45,36 @@ class Predictor:
 
     Attributes:
         name: Says which runs it is made of.
+        metric: What chose them.
+        estimates: What a prediction is: the "median", "mean" or "likeliest class".
         scores: Under names like `test_out_mae`, as they were measured in the search.
         notes: What its user should know.
         reading: The training table's text encoding, and how its target and time were read.
-        witness: What the first network gives for a fixed input, if its code is the user's own.
+        recipe: The version of the recipe that blended it, if one did.
+        witness: What its networks of the user's own code give for a fixed input.
         offset: Added to the standardised prediction.
+        own: That code, by name. It is never stored.
     """
 
     name: str
-    target: str
-    classes: Sequence[str]
-    target_mean: float
-    target_scale: float
+    target: Target
+    metric: str
+    estimates: str
     encodings: Sequence[Encoding] = dataclasses.field(repr=False)
     reading: Mapping[str, Any] = dataclasses.field(repr=False)
-    model: config.Model
     members: Sequence[Member] = dataclasses.field(repr=False)
     radius: Radius | None
     offset: float = 0.0
+    recipe: int | None = None
     scores: Mapping[str, float] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()
     witness: Sequence[float] = dataclasses.field(default=(), repr=False)
-    extractor: Extractor | None = dataclasses.field(default=None, repr=False)
+    own: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+
+    @property
+    def width(self) -> int:
+        """How many inputs an encoded row has."""
+        return sum(each.width for each in self.encodings)
 
     @property
     def inputs(self) -> list[str]:
@@ -86,8 +95,9 @@ class Predictor:
             ]
         except UserError as error:
             raise UserError(f"In the DataFrame: {error}") from error
-        width = sum(each.width for each in self.encodings)
-        pieces = pieces or [self._added(np.zeros((0, width), np.float32), np.zeros(0, np.bool_))]
+        pieces = pieces or [
+            self._added(np.zeros((0, self.width), np.float32), np.zeros(0, np.bool_))
+        ]
         added = {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
         if isinstance(data, pd.DataFrame):
             return data.assign(**added)
@@ -110,12 +120,11 @@ class Predictor:
 
     def _added(self, inputs: np.ndarray, unfamiliar: np.ndarray) -> dict[str, np.ndarray]:
         outputs = self.outputs(inputs)
-        if self.classes:
-            labels = _typed(self.classes, self.reading["target"]["kind"])
-            added = {"prediction": labels[outputs.argmax(axis=1)]}
-            added |= {f"probability_{name}": outputs[:, i] for i, name in enumerate(self.classes)}
+        if classes := self.target.classes:
+            added = {"prediction": self.target.labels[outputs.argmax(axis=1)]}
+            added |= {f"probability_{name}": outputs[:, i] for i, name in enumerate(classes)}
         else:
-            predictions = self.in_units(outputs)
+            predictions = self.target.in_units(outputs)
             radii = self.radius.at(predictions) if self.radius else np.nan
             added = {
                 "prediction": predictions,
@@ -131,17 +140,17 @@ class Predictor:
         """`[row, output]` standardised values or probabilities, from encoded inputs."""
 
         def blended(block: np.ndarray) -> np.ndarray:
-            total = np.zeros((len(block), len(self.classes) or 1))
+            total = np.zeros((len(block), self.target.outputs))
             for member, function in zip(self.members, functions, strict=True):
                 total += member.share * function(block)
             return total + self.offset
 
-        functions, no_rows = self._functions, np.zeros((0, len(self.classes) or 1))
+        functions, no_rows = self._functions, np.zeros((0, self.target.outputs))
         with ThreadPoolExecutor(devices.cores()) as pool:
             return np.concatenate([no_rows, *pool.map(blended, blocks(inputs))])
 
     def each_output(self, inputs: np.ndarray) -> list[np.ndarray]:
-        """The same, of each member alone."""
+        """Each member's own `[row, output]` standardised values or probabilities."""
 
         def alone(function: Forward) -> np.ndarray:
             return np.concatenate([function(block) for block in blocks(inputs)])
@@ -149,44 +158,50 @@ class Predictor:
         with ThreadPoolExecutor(devices.cores()) as pool:
             return list(pool.map(alone, self._functions))
 
-    def in_units(self, outputs: np.ndarray) -> np.ndarray:
-        return self.target_mean + self.target_scale * outputs[:, 0].astype(np.float64)
-
     def scored(self, checkpoints: Sequence[tuple[Record, int]]) -> "Predictor":
         """With the mean scores of these records, each at an evaluation."""
-        metrics = METRICS["classification" if self.classes else "regression"]
-        scores: dict[str, float] = {}
-        for split in checkpoints[0][0].metrics:
-            means = np.mean([record.metrics[split][each] for record, each in checkpoints], axis=0)
-            named = zip(metrics, means.tolist(), strict=True)
-            scores |= {f"{split}_{name}": mean for name, mean in named if np.isfinite(mean)}
+        means = {
+            f"{split}_{name}": np.mean(
+                [record.metrics[split].get(name, values * np.nan)[at] for record, at in checkpoints]
+            )
+            for split, named in checkpoints[0][0].metrics.items()
+            for name, values in named.items()
+        }
+        scores = {name: float(mean) for name, mean in means.items() if np.isfinite(mean)}
         return dataclasses.replace(self, scores=scores)
 
     def with_own(self, own: Mapping[str, Any]) -> "Predictor":
-        """With the user's own model, if it needs one. Code is never stored."""
-        if self.model.name in MODEL_NAMES or all(each.run.id.is_baseline for each in self.members):
+        """With the user's own models, if it needs any, once they are seen to be unchanged."""
+        needed = {each.family(own).own_code for each in self.members} - {None}
+        if not needed:
             return self
-        if not isinstance(extractor := own.get(self.model.name), Extractor):
-            raise own_code_needed(self.model.name)
-        whole = dataclasses.replace(self, extractor=dataclasses.replace(extractor))
+        whole = dataclasses.replace(
+            self, own={name: dataclasses.replace(own[name]) for name in needed}
+        )
         try:
-            agrees = not self.witness or np.allclose(whole.testify(), self.witness, 1e-3, 1e-4)
+            agrees = not self.witness or np.allclose(
+                whole.probe_outputs(), self.witness, 1e-3, 1e-4
+            )
         except flax.errors.FlaxError:  # its weights have other names or shapes now
             agrees = False
         if not agrees:
-            raise UserError(f"The code of the model {extractor.name} has changed since training.")
+            raise UserError(
+                f"The code of the model {', '.join(needed)} has changed since training."
+            )
         return whole
 
-    def testify(self) -> list[float]:
+    def probe_outputs(self) -> list[float]:
         """A `witness`. Unlike a digest of the code, it outlives versions of JAX."""
-        if not self.extractor:
-            return []
-        width = sum(each.width for each in self.encodings)
-        inputs = 3 * np.sin(np.arange(_WITNESS_ROWS * width, dtype=np.float32) ** 1.5)
-        networks = [each for each in self.members if not each.run.id.is_baseline]
-        first = dataclasses.replace(self, members=networks[:1])
-        outputs = first.each_output(inputs.reshape(-1, width))
-        return np.clip(outputs, -1e30, 1e30).ravel().tolist()
+        firsts = {each.family(self.own).own_code: each for each in reversed(self.members)}
+        inputs = 3 * np.sin(np.arange(_WITNESS_ROWS * self.width, dtype=np.float32) ** 1.5)
+        probed = dataclasses.replace(
+            self, members=[firsts[name] for name in sorted(filter(None, firsts))]
+        )
+        return (
+            np.clip(probed.each_output(inputs.reshape(-1, self.width)), -1e30, 1e30)
+            .ravel()
+            .tolist()
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled functions cannot be pickled, and are made again when needed."""
@@ -194,9 +209,7 @@ class Predictor:
 
     @functools.cached_property
     def _functions(self) -> list[Forward]:
-        return [
-            forward(each, self.model, len(self.classes), self.extractor) for each in self.members
-        ]
+        return [each.load(self.target, self.own) for each in self.members]
 
 
 def from_study(
@@ -204,36 +217,18 @@ def from_study(
     name: str,
     members: Sequence[Member],
     radius: Radius | None,
-    extractor: Extractor | None = None,
+    own: Mapping[str, Any],
 ) -> Predictor:
-    data, model = study.data, config.Model(**study.config["model"])
-    columns: list[Any] = [from_json(each) for each in data["columns"] if each["kind"] != "ignored"]
-    settings = study.config["data"]
+    data = study.data
+    estimates = {each.family(own).estimates(study.metric, study.loss) for each in members}
     return Predictor(
         name,
-        target=next(iter(data["roles"])),
-        classes=data["classes"],
-        target_mean=data["target_mean"],
-        target_scale=data["target_scale"],
-        encodings=columns,
-        reading={"encoding": settings["encoding"], **data["readings"]},
-        model=model,
+        data.target,
+        study.metric.name,
+        estimates=" or ".join(sorted(estimates)),
+        encodings=used([from_json(each) for each in data.columns]),
+        reading={"encoding": study.config.data.encoding, **data.readings},
         members=members,
         radius=radius,
-        notes=[data["caveat"]] if data["caveat"] else [],
-        extractor=extractor,
-    )
-
-
-def own_code_needed(name: str) -> UserError:
-    return UserError(
-        f"{name} is your own code, which is never stored. Add --config=FILE, with the config that "
-        "defines it, or from Python pass it in own=[...]."
-    )
-
-
-def _typed(classes: Sequence[str], kind: str) -> np.ndarray:
-    """Classes are stored as text, and come back as the kind of value that training had."""
-    if kind == "boolean":
-        return np.array(classes) == "True"
-    return pd.to_numeric(np.array(classes)) if kind == "number" else np.array(classes, object)
+        notes=[data.caveat] if data.caveat else [],
+    ).with_own(own)

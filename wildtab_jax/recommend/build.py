@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 from filelock import FileLock
 
-from wildtab_jax.baselines import BASELINES
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic, remove_folder
 from wildtab_jax.plan import Plan
@@ -15,7 +14,7 @@ from wildtab_jax.predict.folder import read_predictor, write_predictor
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, from_study
 from wildtab_jax.recommend import recipe
-from wildtab_jax.records import RECOMMENDED, RESIDUAL, VALID_SPLITS, Run, RunId, Snapshot
+from wildtab_jax.records import RECOMMENDED, RECOMMENDED_RUN, VALID_SPLITS, Run, Snapshot
 from wildtab_jax.selection import best_checkpoint
 from wildtab_jax.store import recommended
 from wildtab_jax.store.recommended import Recommended
@@ -25,7 +24,6 @@ from wildtab_jax.sweep.tables import Tables
 
 # valid_out is thinned to this many rows, or to fewer if there are many classes.
 _MOST_ROWS, _MOST_VALUES = 20_000, 200_000
-_TREES = BASELINES.keys() - {"ridge"}
 
 
 def ensure_recommended(sweep: Sweep) -> bool:
@@ -49,9 +47,14 @@ def ensure_recommended(sweep: Sweep) -> bool:
 
 
 def candidates(plan: Plan) -> list[Run]:
-    """ERM's runs, or every objective's if it has none, with the residual networks and the trees."""
-    networks = {"erm"} if "erm" in plan.draws else set(plan.config.objectives)
-    return [run for run in plan.runs if run.id.method in {*networks, RESIDUAL, *_TREES}]
+    """The runs of every family with a part in the blend. Of the objectives, ERM's if it has any."""
+    objectives = {"erm"} if "erm" in plan.draws else set(plan.config.objectives)
+    return [
+        run
+        for run in plan.runs
+        if plan.family(run).blend_group
+        and (plan.method(run.id) in objectives or plan.family(run) is not plan.methods.network)
+    ]
 
 
 def _is_current(sweep: Sweep) -> bool:
@@ -66,28 +69,28 @@ def _is_current(sweep: Sweep) -> bool:
 
 def gather(sweep: Sweep, snapshots: Sequence[Snapshot]) -> tuple[Predictor, recipe.Evidence]:
     """Every usable run as a member, and how each does on valid_out."""
-    dataset, extractor = sweep.plan.dataset, sweep.plan.methods.extractor
+    plan, dataset, target = sweep.plan, sweep.plan.dataset, sweep.plan.dataset.target
     # valid_in picks the checkpoints, which leaves valid_out fresh for calibration.
     choices = [(each, best_checkpoint(each.record, "average_in")) for each in snapshots]
     usable = [(each, choice) for each, choice in choices if choice]
-    members = [Member.of(each, choice.evaluation, share=1) for each, choice in usable]
-    everyone = from_study(sweep.study, RECOMMENDED, members, None, extractor)
+    members = [Member.of(each, choice.evaluation, 1, plan.config.model) for each, choice in usable]
+    everyone = from_study(sweep.study, RECOMMENDED, members, None, plan.methods.network.own)
 
-    split, classes = dataset.splits["valid_out"], len(dataset.classes)
-    count = min(len(split.rows), _MOST_ROWS, _MOST_VALUES // (classes or 1))
+    split = dataset.splits["valid_out"]
+    count = min(len(split.rows), _MOST_ROWS, _MOST_VALUES // target.outputs)
     rows = np.linspace(0, len(split.rows) - 1, count).astype(int)
-    predictions = np.reshape(everyone.each_output(split.inputs[rows]), (-1, count, classes or 1))
+    predictions = np.reshape(everyone.each_output(split.inputs[rows]), (-1, count, target.outputs))
     kept = np.flatnonzero(np.isfinite(predictions).all(axis=(1, 2)))
-    runs = [members[index].run.id for index in kept]
-    targets = dataset.standard_targets(split)[rows, None]
     evidence = recipe.Evidence(
         predictions[kept],
-        np.array(["trees" if run.model in _TREES else run.model for run in runs]),
+        np.array([plan.family(members[index].run).blend_group for index in kept]),
         np.array([usable[index][1].score for index in kept]),
-        (targets == np.arange(classes)).astype(np.float32) if classes else targets,
+        target.standardise(split.targets)[rows],
         split.domains.codes[rows],
         np.asarray(split.periods)[rows] // (2 if len(split.period_starts) > 4 else 1),
         has_time=bool(split.period),
+        target=target,
+        metric=plan.metric,
     )
     return dataclasses.replace(everyone, members=[members[index] for index in kept]), evidence
 
@@ -98,36 +101,43 @@ def _choose(sweep: Sweep, snapshots: Sequence[Snapshot]) -> Predictor | None:
     if not everyone.members:
         return None
     blend, radius = recipe.choose(evidence), None
-    if not everyone.classes:
+    if not everyone.target.classes:
         floor = float(sweep.plan.dataset.splits["train"].targets.min())
         unchosen, targets = map(
-            everyone.in_units, (recipe.cross_fitted(evidence), evidence.targets)
+            everyone.target.in_units, (recipe.cross_fitted(evidence), evidence.targets[:, None])
         )
         radius = recipe.calibrate(unchosen, targets, floor)
     shares = zip(everyone.members, blend.shares.tolist(), strict=True)
     chosen = [member._replace(share=share) for member, share in shares if share]
-    return dataclasses.replace(everyone, members=chosen, offset=blend.offset, radius=radius)
+    return dataclasses.replace(
+        everyone, members=chosen, offset=blend.offset, radius=radius, recipe=recipe.VERSION
+    )
 
 
 def _score(plan: Plan, predictor: Predictor) -> Recommended:
     """The only use of the test rows, once nothing is left to choose."""
-    tables, splits = Tables(plan.dataset), plan.dataset.splits
+    tables, splits = Tables(plan), plan.dataset.splits
     outputs = functools.cache(lambda name: predictor.outputs(splits[name].inputs))
     valid, test = (
-        {name: tables.score_outputs(outputs(name), name) for name in names}
+        {
+            name: tables.score_outputs(predictor.target.as_outputs(outputs(name)), name)
+            for name in names
+        }
         for names in (VALID_SPLITS, plan.dataset.test_splits)
     )
-    record = ledger.unscored(plan, tables, Run(RunId(RECOMMENDED, "erm", 0, 0), {}), [plan.steps])
+    record = ledger.unscored(plan, tables, Run(RECOMMENDED_RUN, {}), [plan.steps])
     snapshot = ledger.validated(Snapshot(record, {}, {}), 0, valid, dict, tables)
     record = ledger.finished(ledger.tested(snapshot, 0, test)).run.record
 
     covered, widths = [], []
     if predictor.radius:
-        split, predictions = splits["test_out"], predictor.in_units(outputs("test_out"))
+        split, predictions = splits["test_out"], predictor.target.in_units(outputs("test_out"))
         radii = predictor.radius.at(predictions)
         inside = np.abs(predictions - split.targets) <= radii
         covered, widths = (
             np.bincount(split.domains.codes, each).tolist() for each in (inside, 2 * radii)
         )
     members = [(*each.run.id, each.share) for each in predictor.members]
-    return Recommended(record, members, predictor.offset * predictor.target_scale, covered, widths)
+    return Recommended(
+        record, members, predictor.offset * predictor.target.scale, covered, widths, recipe.VERSION
+    )

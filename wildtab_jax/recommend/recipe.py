@@ -8,8 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
+from wildtab_jax.core.metrics import Metric
+from wildtab_jax.core.target import Target
 from wildtab_jax.predict.predictor import Radius
 from wildtab_jax.records import COVERAGE
+
+# Stored with what it builds. Version 1 blended by MAE or the Brier score, whatever the metric.
+VERSION = 2
 
 _BEST_SHARE, _MOST_OF_A_FAMILY = 0.2, 15
 _GREEDY_PICKS = 20
@@ -19,15 +24,22 @@ _LEAST_BASE = 0.25  # of the mean error, so that no interval shrinks to nothing
 
 
 class Evidence(NamedTuple):
-    """What is known of the candidate runs. Targets are standardised, or one-hot classes."""
+    """What is known of the candidate runs. Targets are standardised, or class indices."""
 
     predictions: np.ndarray  # [run, row, output], values or probabilities
     families: np.ndarray  # [run]
     in_domain_errors: np.ndarray  # [run]
-    targets: np.ndarray  # [row, output]
+    targets: np.ndarray  # [row]
     domains: np.ndarray  # [row]
     quarters: np.ndarray  # [row], blocks of time, or failing that of row order
     has_time: bool
+    target: Target
+    metric: Metric
+
+    def errors(self, predictions: np.ndarray) -> np.ndarray:
+        """What a blend lowers, for each of some `[run, row, output]` predictions."""
+        outputs = self.target.as_outputs(predictions)
+        return np.array([self.metric.blend_error(each, self.targets) for each in outputs])
 
     def take(self, rows: np.ndarray) -> "Evidence":
         return self._replace(
@@ -53,11 +65,11 @@ def choose(evidence: Evidence) -> Blend:
         for each in np.unique(evidence.families)
     ]
     averages = np.tensordot(families, evidence.predictions, 1)
-    blend = Blend(_greedy_shares(averages, evidence.targets) @ np.array(families), 0.0)
-    if evidence.targets.shape[1] > 1 or not evidence.has_time:
+    blend = Blend(_greedy_shares(averages, evidence) @ np.array(families), 0.0)
+    if evidence.target.classes or not evidence.has_time:
         return blend
-    residuals = evidence.targets - blend.predict(evidence.predictions)
-    return blend._replace(offset=_lasting_bias(residuals[:, 0], evidence.quarters))
+    residuals = evidence.targets - blend.predict(evidence.predictions)[:, 0]
+    return blend._replace(offset=_lasting_bias(residuals, evidence))
 
 
 def cross_fitted(evidence: Evidence) -> np.ndarray:
@@ -67,7 +79,7 @@ def cross_fitted(evidence: Evidence) -> np.ndarray:
     if len(np.unique(groups)) < 2:
         groups = np.arange(len(groups))
     groups = np.unique(groups, return_inverse=True)[1] % _CROSS_FITS
-    predictions = np.empty(evidence.targets.shape)
+    predictions = np.empty(evidence.predictions.shape[1:])
     for group in np.unique(groups):
         blend = choose(evidence.take(groups != group))
         predictions[groups == group] = blend.predict(evidence.predictions[:, groups == group])
@@ -84,16 +96,10 @@ def calibrate(predictions: np.ndarray, targets: np.ndarray, floor: float) -> Rad
     return Radius(float(factor * base), float(factor * slope), floor)
 
 
-def _errors(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The MAE, or for classes the Brier score, over the last two axes."""
-    power = 1 if targets.shape[1] == 1 else 2
-    return (np.abs(predictions - targets) ** power).mean(axis=(-2, -1), dtype=np.float64)
-
-
 def _best_of(evidence: Evidence, family: np.ndarray) -> np.ndarray:
     """`[run]` equal shares. One held-out split is easily overfitted, so both have a say."""
     errors = (
-        _errors(evidence.predictions[family], evidence.targets),
+        evidence.errors(evidence.predictions[family]),
         evidence.in_domain_errors[family],
     )
     scores = sum(each / (np.median(each) or 1) for each in errors)
@@ -103,18 +109,19 @@ def _best_of(evidence: Evidence, family: np.ndarray) -> np.ndarray:
     return shares
 
 
-def _greedy_shares(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _greedy_shares(predictions: np.ndarray, evidence: Evidence) -> np.ndarray:
     """Ensemble selection with replacement (Caruana et al., 2004)."""
     picks = np.zeros(len(predictions))
     for count in range(1, _GREEDY_PICKS + 1):
         trials = (np.tensordot(picks, predictions, 1) + predictions) / count
-        picks[_errors(trials, targets).argmin()] += 1
+        picks[evidence.errors(trials).argmin()] += 1
     return picks / _GREEDY_PICKS
 
 
-def _lasting_bias(residuals: np.ndarray, quarters: np.ndarray) -> float:
-    """As much of the median residual as every quarter shows. A drift passes this, a season not."""
-    medians = np.array([np.median(residuals[quarters == each]) for each in np.unique(quarters)])
-    if len(medians) < _LEAST_QUARTERS:
+def _lasting_bias(residuals: np.ndarray, evidence: Evidence) -> float:
+    """As much of the typical residual as every quarter shows. A drift passes this, a season not."""
+    typical, quarters = np.median if evidence.metric.power == 1 else np.mean, evidence.quarters
+    biases = np.array([typical(residuals[quarters == each]) for each in np.unique(quarters)])
+    if len(biases) < _LEAST_QUARTERS:
         return 0.0
-    return float(np.clip(0, medians.min(), medians.max()))
+    return float(np.clip(0, biases.min(), biases.max()))

@@ -2,21 +2,19 @@
 
 import dataclasses
 import itertools
-import threading
 
 from rich.console import Console
 
 from wildtab_jax.config import Config
+from wildtab_jax.core.metrics import METRICS, default_metric
 from wildtab_jax.data.dataset import Dataset, Split
-from wildtab_jax.data.encoding.inputs import Ignored
+from wildtab_jax.data.encoding.columns import used
 from wildtab_jax.errors import UserError
-from wildtab_jax.plan import Plan, make_plan
+from wildtab_jax.planning.search import make_search
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.records import HELD_OUT_SPLITS, Run, RunId, Snapshot
-from wildtab_jax.sweep.ledger import Progress
-from wildtab_jax.sweep.pool import train_runs
-from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.sweep.pool import train_to_end
 
 _WATCHED_ROWS = 500
 _MOST_CHANGE = 8  # in the target's spread
@@ -25,10 +23,10 @@ _MOST_CHANGE = 8  # in the target's spread
 def refit(predictor: Predictor, config: Config, whole: Dataset, console: Console) -> Predictor:
     """Each member keeps its settings, its length and its share."""
     training = whole.splits["train"]
-    spread = whole.target_scale / predictor.target_scale
+    spread = whole.target.scale / predictor.target.scale
     if not 1 / _MOST_CHANGE < spread < _MOST_CHANGE:
         raise UserError(
-            f"{predictor.target!r} varies {spread:.3g} times as much as in the search, so its "
+            f"{predictor.target.name!r} varies {spread:.3g} times as much as in the search, so its "
             "intervals would mean nothing. Check its units, or run a search on this table."
         )
     console.print(f"Refitting on {len(training.rows):,} rows.")
@@ -39,18 +37,29 @@ def refit(predictor: Predictor, config: Config, whole: Dataset, console: Console
     dataset = dataclasses.replace(
         whole, splits=whole.splits | dict.fromkeys(HELD_OUT_SPLITS, watched)
     )
-    plan, tables = make_plan(config, dataset), Tables(dataset)
+    # Any metric will do for that, but one of ranking could find a single class in those rows.
+    metric = (
+        default_metric(whole.target, training.targets, is_papers=True)
+        if whole.target.classes
+        else METRICS[str(config.metric)]
+    )
+    plan = make_search(dataclasses.replace(config, metric=metric.name), [dataset]).latest
 
     snapshots: dict[RunId, Snapshot] = {}
     by_length = sorted(predictor.members, key=lambda member: member.step)
     for step, group in itertools.groupby(by_length, key=lambda member: member.step):
-        runs = tuple(map(_at_its_length, group))
-        snapshots |= _train(dataclasses.replace(plan, evaluations=(step,), runs=runs), tables)
+        runs = [
+            Run(each.run.id, plan.family(each.run).stopping_at(each.run.hparams, step))
+            for each in group
+        ]
+        snapshots |= train_to_end(dataclasses.replace(plan, evaluations=(step,)), runs)
     healthy = [each for each in predictor.members if snapshots[each.run.id].weights]
     if not healthy:
         raise UserError("Every model diverged when it was trained again. Export without --refit.")
     total = sum(each.share for each in healthy)
-    members = [Member.of(snapshots[each.run.id], 0, each.share / total) for each in healthy]
+    members = [
+        Member.of(snapshots[each.run.id], 0, each.share / total, each.model) for each in healthy
+    ]
     caveat = (
         f"Refitted on {len(training.rows):,} rows, with none held out. "
         "Its scores and intervals come from before the refit."
@@ -58,26 +67,9 @@ def refit(predictor: Predictor, config: Config, whole: Dataset, console: Console
     return dataclasses.replace(
         predictor,
         members=members,
-        classes=whole.classes,
         reading={**predictor.reading, **whole.readings},
-        target_mean=whole.target_mean,
-        target_scale=whole.target_scale,
-        encodings=[each for each in whole.columns if not isinstance(each, Ignored)],
+        target=whole.target,
+        encodings=used(whole.columns),
         offset=0.0,  # it stood for the drift up to rows that are now trained on
         notes=[*predictor.notes, caveat],
     )
-
-
-def _at_its_length(member: Member) -> Run:
-    has_trees = member.run.id.is_baseline and "trees" in member.run.hparams
-    return Run(
-        member.run.id, {**member.run.hparams, **({"trees": member.step} if has_trees else {})}
-    )
-
-
-def _train(plan: Plan, tables: Tables) -> dict[RunId, Snapshot]:
-    baselines = [run for run in plan.runs if run.id.is_baseline]
-    latest: dict[RunId, Progress] = {}
-    for news in train_runs(plan, tables, plan.batches(plan.runs), baselines, {}, threading.Event()):
-        latest |= news
-    return {run: progress.run for run, progress in latest.items()}

@@ -5,7 +5,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.records import COVERAGE, RESIDUAL, RunId
+from wildtab_jax.core.families import is_helper
+from wildtab_jax.core.metrics import ESTIMATES
+from wildtab_jax.records import COVERAGE, RunId
 from wildtab_jax.report.numbers import decimals, number
 from wildtab_jax.report.results import Results
 
@@ -17,8 +19,8 @@ def coverage(results: Results) -> pd.DataFrame:
     folds = [
         pd.DataFrame(
             {
-                "domain": study.data["splits"]["test_out"]["domains"],
-                "rows": np.sum(study.data["splits"]["test_out"]["cell_rows"], axis=1),
+                "domain": study.data.splits["test_out"].domains,
+                "rows": np.sum(study.data.splits["test_out"].cell_rows, axis=1),
                 "coverage": each.covered,
                 "width": each.widths,
             }
@@ -50,8 +52,8 @@ def sentences(results: Results) -> list[str]:
     latest, counts = results.recommended[-1], Counter[str]()
     shares = Counter[str]()
     for *fields, share in latest.members:
-        method = RunId(*fields).method
-        kind = "residual network" if method == RESIDUAL else f"{method} run"
+        method = results.study.method(RunId(*fields))
+        kind = f"{method} network" if is_helper(method) else f"{method} run"
         counts[kind], shares[kind] = counts[kind] + 1, shares[kind] + share
     parts = ", ".join(
         f"{counts[kind]} {kind}{'s' if counts[kind] > 1 else ''} ({share:.0%})"
@@ -60,6 +62,7 @@ def sentences(results: Results) -> list[str]:
     offset = f", and adds {latest.offset:.3g} for drift" if latest.offset else ""
     where = " in the latest fold" if results.earlier else ""
     found = [f"recommended{where} blends {parts}{offset}."]
+    found.append(f"It predicts the {ESTIMATES[results.study.loss]}.")
     if len(table := coverage(results)):
         overall = np.average(table["coverage"], weights=table["rows"])
         worst = f", and {table['coverage'][0]:.0%} in its worst domain" if len(table) > 1 else ""

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wildtab_jax.records import BASELINE_NAMES, RECOMMENDED
+from wildtab_jax.core.metrics import METRICS, Metric
+from wildtab_jax.records import RECOMMENDED
 from wildtab_jax.report import findings
 from wildtab_jax.report.canvas import (
     BLUE,
@@ -24,7 +25,6 @@ from wildtab_jax.report.canvas import (
     small_panels,
 )
 from wildtab_jax.report.findings import Curve
-from wildtab_jax.report.numbers import error_name, metric_name
 from wildtab_jax.report.results import Results
 
 _MOST_DATES = 16
@@ -45,7 +45,7 @@ def in_and_out(results: Results, rule: str, metric: str) -> Figure:
             color=colour,
             label=split,
         )
-    axes.set_xlabel(metric_name(metric))
+    axes.set_xlabel(METRICS[metric].title)
     add_legend(axes)
     return axes.figure
 
@@ -72,7 +72,7 @@ def verdict(results: Results, rule: str) -> Figure:
             axes.plot(edge, row, ">" if estimate > 0 else "<", color=colour, clip_on=False)
             axes.annotate(f"  {estimate:+.3g}  ", (edge, row), ha=side, va="bottom", color=colour)
     axes.axvline(0, color=GREY, linewidth=1)
-    error = error_name(results.study.data["task"])
+    error = results.metric.error_title
     axes.set(xlim=(-reach, reach), xlabel=f"test_out {error} minus ERM's (left is better)")
     return axes.figure
 
@@ -80,7 +80,7 @@ def verdict(results: Results, rule: str) -> Figure:
 def by_source(results: Results, rule: str) -> Figure:
     rows = results.cell_rows("test_out").sum(axis=1)
     errors = {
-        method: cells.sum(axis=1) / rows
+        method: results.metric.error(cells.sum(axis=1) / rows)
         for method, cells in _mean_cells(results, rule, "test_out").items()
     }
     order = np.argsort(-next(iter(errors.values())))
@@ -92,7 +92,7 @@ def by_source(results: Results, rule: str) -> Figure:
         look = _look(method, results) | {"markersize": 4 if len(names) <= NAMED_SOURCES else 2}
         axes.plot(values[order], range(len(names)), "o", **look)
     axes.set_xlim(0, _ceiling(errors))
-    axes.set_xlabel(f"test_out {error_name(results.study.data['task'])}")
+    axes.set_xlabel(f"test_out {results.metric.error_title}")
     add_legend(axes)
     return axes.figure
 
@@ -105,7 +105,9 @@ def over_time(results: Results, rule: str) -> Figure:
         starts, rows = results.grid(split).period_starts, results.cell_rows(split).sum(axis=0)
         positions = start + np.arange(len(starts))
         for method, cells in _mean_cells(results, rule, split).items():
-            everything[f"{method} {split}"] = errors = cells.sum(axis=0) / rows
+            everything[f"{method} {split}"] = errors = results.metric.error(
+                cells.sum(axis=0) / rows
+            )
             axes.plot(positions, errors, ".-", **_look(method, results))
         axes.text(positions.mean(), 0.02, split, ha="center", transform=axes.get_xaxis_transform())
         labels |= {
@@ -116,14 +118,14 @@ def over_time(results: Results, rule: str) -> Figure:
     axes.set_xticks(
         list(labels), labels.values(), rotation=60, ha="right", rotation_mode="anchor", fontsize=8
     )
-    axes.set(ylim=(0, _ceiling(everything)), ylabel=error_name(results.study.data["task"]))
-    if not results.study.data["splits"]["test_out"]["period"]:
+    axes.set(ylim=(0, _ceiling(everything)), ylabel=results.metric.error_title)
+    if not results.study.data.splits["test_out"].period:
         axes.set_xlabel("row number")
     add_legend(axes)
     return axes.figure
 
 
-def validation_against_test(runs: pd.DataFrame, task: str) -> Figure:
+def validation_against_test(runs: pd.DataFrame, metric: Metric) -> Figure:
     axes = plot_area(3.4)
     near = runs[(runs["validation"] <= runs["validation"].median()) | runs["chosen"]]
     for chosen, colour, label in ((False, GREY, "other runs"), (True, RED, "selected")):
@@ -137,14 +139,14 @@ def validation_against_test(runs: pd.DataFrame, task: str) -> Figure:
             alpha=0.4 + 0.5 * chosen,
             label=label,
         )
-    axes.set(xlabel="validation score", ylabel=f"test_out {error_name(task)}")
+    axes.set(xlabel="validation score", ylabel=f"test_out {metric.error_title}")
     add_legend(axes)
     return axes.figure
 
 
-def search_curves(curves: Mapping[str, Curve], task: str) -> Figure:
+def search_curves(curves: Mapping[str, Curve], metric: Metric) -> Figure:
     figure, panels = small_panels(
-        list(curves), "draws searched", f"expected test_out {error_name(task)}"
+        list(curves), "draws searched", f"expected test_out {metric.error_title}"
     )
     for (method, curve), axes in zip(curves.items(), panels, strict=True):
         if method != "erm" and "erm" in curves:
@@ -176,7 +178,7 @@ def learning_curves(results: Results, rule: str) -> Figure:
         for method in results.contenders
     }
     chosen = {method: each for method, each in latest.items() if each}
-    error = error_name(results.study.data["task"])
+    error = results.metric.error_title
     figure, panels = small_panels(list(chosen), "step, or tree", f"validation {error}")
     for choices, axes in zip(chosen.values(), panels, strict=True):
         for record, evaluation, _ in choices:
@@ -201,7 +203,7 @@ def _look(method: str, results: Results) -> dict[str, Any]:
         return {"color": RED, "label": "erm", "zorder": 3}
     if method == RECOMMENDED:
         return {"color": GREEN, "label": method, "zorder": 4}
-    if method in BASELINE_NAMES:
+    if results.is_baseline(method):
         return {"color": BLUE, "label": "baselines", "alpha": 0.6, "linewidth": 1}
     return {"color": GREY, "label": "others", "alpha": 0.5, "linewidth": 1}
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.records import BASELINE_NAMES, RECOMMENDED
+from wildtab_jax.core.families import CONSTANT
+from wildtab_jax.records import RECOMMENDED
 from wildtab_jax.report.results import Results
 from wildtab_jax.report.statistics import (
     MIN_GROUPS,
@@ -17,7 +18,7 @@ from wildtab_jax.report.statistics import (
 from wildtab_jax.selection import best_checkpoint
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
-_JUDGED_BY = {"mae": "MAE", "accuracy": "accuracy"}
+_HARDLY = 0.05  # of a constant's error
 
 
 class Comparison(NamedTuple):
@@ -52,7 +53,7 @@ def compare_with_erm(results: Results, rule: str) -> dict[str, Comparison]:
         return {}
     erm, rows = results.cells("erm", rule, "test_out"), out_of_domain_rows(results)
     rivals = [method for method in results.methods if method != "erm"]
-    families = Counter(map(_family, rivals))
+    families = Counter(_family(results, each) for each in rivals)
     comparisons = {}
     for method in rivals:
         cells = results.cells(method, rule, "test_out")
@@ -60,7 +61,12 @@ def compare_with_erm(results: Results, rule: str) -> dict[str, Comparison]:
             cells = dict.fromkeys(erm, cells[0])
         paired = [_as_samples(results, cells[seed] - erm[seed]) for seed in cells if seed in erm]
         if paired and np.isfinite(paired).all():
-            interval = paired_interval(np.array(paired), rows, families[_family(method)])
+            interval = paired_interval(np.array(paired), rows, families[_family(results, method)])
+            base = np.mean([erm[seed].sum() for seed in erm]) / rows.sum()
+            if results.metric.power > 1:
+                interval = Interval(
+                    *(results.metric.error(base + np.array(interval)) - results.metric.error(base))
+                )
             fair = not results.missing.keys() & {"erm", method}
             wins = sum(each.sum() < 0 for each in paired)
             comparisons[method] = Comparison(interval, len(paired), wins, fair)
@@ -75,6 +81,7 @@ def answer(results: Results, rule: str) -> list[str]:
         if runs and not results.choices[rule][name]
     ]
     failures = [f"Every run diverged for {', '.join(failed)}."] if failed else []
+    failures += against_constant(results, rule)
     comparisons = {
         name: each for name, each in compare_with_erm(results, rule).items() if each.fair
     }
@@ -89,7 +96,7 @@ def answer(results: Results, rule: str) -> list[str]:
     def named(verdict: str) -> str:
         return ", ".join(method for method, each in comparisons.items() if each.verdict == verdict)
 
-    than_erm = f"better than ERM out of domain, by {_JUDGED_BY[results.metrics[0]]}"
+    than_erm = f"better than ERM out of domain, by {results.metric.title.removesuffix(' (%)')}"
     sentences = [
         f"Clearly {than_erm}: {named(BETTER)}."
         if named(BETTER)
@@ -101,9 +108,27 @@ def answer(results: Results, rule: str) -> list[str]:
     if comparisons[lowest].interval.estimate < 0 and comparisons[lowest].verdict == UNCLEAR:
         sentences.append(f"{lowest} has the lowest error, by a margin that chance could explain.")
     rows = out_of_domain_rows(results)
-    if results.study.data["splits"]["test_out"]["sources"] and len(rows) < MIN_GROUPS:
+    if results.study.data.splits["test_out"].sources and len(rows) < MIN_GROUPS:
         sentences.append("test_out has too few sources to speak for other sources than its own.")
     return sentences + failures
+
+
+def against_constant(results: Results, rule: str) -> list[str]:
+    """A sentence if no method is much better out of domain than one that ignores the inputs."""
+    metric = results.metric
+    scores = {
+        each: results.score(each, rule, "test_out", metric.name)[0] for each in results.methods
+    }
+    errors = {each: metric.flip(score) for each, score in scores.items() if np.isfinite(score)}
+    constant = errors.pop(CONSTANT, np.nan)
+    best = min(errors, key=errors.__getitem__, default=None)
+    if best is None or not errors[best] >= (1 - _HARDLY) * constant:
+        return []
+    how = "hardly beats" if errors[best] < constant else "does not beat"
+    return [
+        f"The best model, {best}, {how} a constant out of domain: its {metric.title} is "
+        f"{scores[best]:.4g}, and the constant's {scores[CONSTANT]:.4g}."
+    ]
 
 
 def validation_against_test(results: Results, rule: str) -> pd.DataFrame:
@@ -115,8 +140,7 @@ def validation_against_test(results: Results, rule: str) -> pd.DataFrame:
         chosen = {id(choice.record) for choice in results.choices[rule][method]}
         for record in records:
             if choice := best_checkpoint(record, rule):
-                test = results.value(choice, "test_out", results.metrics[0])
-                test = 100 - test if results.metrics[0] == "accuracy" else test
+                test = results.metric.flip(results.value(choice, "test_out", results.metric.name))
                 rows.append((method, choice.score, test, id(record) in chosen))
     table = pd.DataFrame(rows, columns=["method", "validation", "test", "chosen"])
     return table.astype({"validation": float, "test": float, "chosen": bool})
@@ -148,8 +172,8 @@ def search_curves(
     return curves
 
 
-def _family(method: str) -> tuple[bool, bool]:
-    return method in BASELINE_NAMES, method == RECOMMENDED
+def _family(results: Results, method: str) -> tuple[bool, bool]:
+    return results.is_baseline(method), method == RECOMMENDED
 
 
 def _as_samples(results: Results, cells: np.ndarray) -> np.ndarray:
@@ -157,5 +181,5 @@ def _as_samples(results: Results, cells: np.ndarray) -> np.ndarray:
     if len(results.studies) >= MIN_GROUPS:
         folds = results.grid("test_out").period_folds
         cells = cells @ (folds[:, None] == np.unique(folds))
-    has_sources = results.study.data["splits"]["test_out"]["sources"]
+    has_sources = results.study.data.splits["test_out"].sources
     return cells if has_sources else cells.sum(axis=0, keepdims=True)

@@ -24,12 +24,3 @@ def with_error(mean: float, stderr: float, digits: int) -> str:
 
 def gap(in_domain: float, out_of_domain: float) -> str:
     return f"{out_of_domain / in_domain - 1:+.1%}" if in_domain > 0 and out_of_domain >= 0 else "-"
-
-
-def metric_name(metric: str) -> str:
-    return {"accuracy": "accuracy (%)", "mape": "MAPE (%)"}.get(metric, metric.upper())
-
-
-def error_name(task: str) -> str:
-    """What selection and the verdict go by. Lower is better."""
-    return "misclassified (%)" if task == "classification" else "MAE"

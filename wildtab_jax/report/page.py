@@ -9,8 +9,18 @@ import jinja2
 from matplotlib.figure import Figure
 
 from wildtab_jax.config import flatten
+from wildtab_jax.core.metrics import ESTIMATES, METRICS
 from wildtab_jax.files import atomic
-from wildtab_jax.report import canvas, data_figures, deployment, figures, findings, numbers, tables
+from wildtab_jax.report import (
+    canvas,
+    classes,
+    data_figures,
+    deployment,
+    figures,
+    findings,
+    numbers,
+    tables,
+)
 from wildtab_jax.report.results import Results
 from wildtab_jax.report.statistics import LEVEL, MIN_GROUPS
 
@@ -25,7 +35,8 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
     study, runs = results.study, findings.validation_against_test(results, rule)
     sources, periods = findings.out_of_domain_rows(results).shape
     diverged = [record.run for record in results.records if record.status == "diverged"]
-    config = flatten(study.config)
+    curves = classes.class_curves(results, rule)
+    config = flatten(study.config.as_settings())
     # A page gets passed on, and folders name people and projects.
     config["data.path"] = config["data.path"] and Path(config["data.path"]).name
     page = environment.get_template("report.html").render(
@@ -33,7 +44,7 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         study=study,
         results=results,
         rule=rule,
-        metric=numbers.metric_name(metric),
+        metric=METRICS[metric].title,
         answer=findings.answer(results, rule) + _gap_sentence(results, rule, metric),
         recommended=deployment.sentences(results),
         notes=tables.notes(results, rule),
@@ -51,12 +62,20 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
             "coverage": deployment.coverage_table(results),
             "choices": tables.choices_table(results, rule),
         },
+        curves=curves,
+        thresholds=curves and classes.threshold_table(curves),
+        estimates=ESTIMATES[study.loss],
         correlations={
             "all": numbers.number(findings.rank_correlation(runs), 2),
             "chosen": numbers.number(findings.rank_correlation(runs[runs["chosen"]]), 2),
         },
         diverged=[
-            (run.id.method, run.id.draw, run.id.seed, f"{run.hparams.get('lr', math.nan):.3g}")
+            (
+                study.method(run.id),
+                run.id.draw,
+                run.id.seed,
+                f"{run.hparams.get('lr', math.nan):.3g}",
+            )
             for run in diverged[:_LISTED_DIVERGED]
         ],
         diverged_count=len(diverged),
@@ -79,7 +98,7 @@ def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
         return []
     digits = tables.digits_for(results, rule, metric)
     return [
-        f"ERM's {numbers.metric_name(metric)} goes from {numbers.number(inside, digits)} in domain "
+        f"ERM's {METRICS[metric].title} goes from {numbers.number(inside, digits)} in domain "
         f"to {numbers.number(outside, digits)} out of domain ({numbers.gap(inside, outside)})."
     ]
 
@@ -95,14 +114,17 @@ def draw_figures(results: Results, rule: str, metric: str) -> dict[str, Figure]:
         }
         if findings.compare_with_erm(results, rule):
             drawn["verdict"] = figures.verdict(results, rule)
+        if by_class := classes.class_curves(results, rule):
+            drawn["calibration"] = classes.calibration(by_class)
+            drawn["thresholds"] = classes.precision_and_recall(by_class)
         curves = findings.search_curves(results, rule)
         if curves and any(results.by_seed(method, rule) for method in results.methods):
             drawn |= {
                 "in_and_out": figures.in_and_out(results, rule, metric),
                 "by_source": figures.by_source(results, rule),
                 "over_time": figures.over_time(results, rule),
-                "validation": figures.validation_against_test(runs, data["task"]),
-                "search": figures.search_curves(curves, data["task"]),
+                "validation": figures.validation_against_test(runs, results.metric),
+                "search": figures.search_curves(curves, results.metric),
                 "learning": figures.learning_curves(results, rule),
             }
     return drawn

@@ -1,26 +1,26 @@
 """What `wildtab plan` shows: how the table was understood, and what would be trained."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
 
 from rich.console import Console
 
 from wildtab_jax.console import plain_table
+from wildtab_jax.core.metrics import ESTIMATES
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.columns import Encoding
 from wildtab_jax.data.encoding.inputs import Category, Ignored
 from wildtab_jax.errors import listing
-from wildtab_jax.models import model_width
-from wildtab_jax.plan import Plan
-from wildtab_jax.records import RESIDUAL
+from wildtab_jax.planning.search import Search
+from wildtab_jax.trainer.sampling import batch_shape
 
 _COLUMNS_LISTED = 500
 
 
-def print_plans(console: Console, plans: Sequence[Plan]) -> None:
+def print_search(console: Console, search: Search) -> None:
     """The columns and runs are shown for the latest fold."""
-    plan, config = plans[-1], plans[-1].config
+    plans, plan, config = search.plans, search.latest, search.latest.config
     _print_columns(console, plan.dataset)
     for fold, each in enumerate(plans):
         heading = f"fold {fold}" if len(plans) > 1 else "split"
@@ -31,27 +31,34 @@ def print_plans(console: Console, plans: Sequence[Plan]) -> None:
             table.add_row(name, *sizes, listing(split.sources, 3), *split.period)
         console.print(table, "", sep="\n")
 
-    for note in dict.fromkeys(note for each in plans for note in each.notes):
+    for note in search.notes:
         console.print(note)
-    asked = {name: draws for name, draws in plan.draws.items() if name != RESIDUAL}
+    helpers = [name for name, each in plan.methods.by_name.items() if not each.is_compared]
+    asked = {name: draws for name, draws in plan.draws.items() if name not in helpers}
     by_draws = {draws: [name for name in asked if asked[name] == draws] for draws in asked.values()}
-    budgets = "; ".join(f"{draws} draws of {', '.join(names)}" for draws, names in by_draws.items())
-    if config.recommend:
-        budgets += f". {plan.draws[RESIDUAL]} of the runs are residual networks, for recommended"
+    budgets = "; ".join(
+        f"{draws} draw{'s' * (draws > 1)} of {', '.join(names)}"
+        for draws, names in by_draws.items()
+    )
+    for name in helpers:
+        budgets += f". {plan.draws[name]} of the runs are {name} networks, for recommended"
+    domains = len(plan.dataset.splits["train"].domains.categories)
+    rows = math.prod(batch_shape(config.train.batch_size, domains))
     each_fold = f" in each of {len(plans)} folds" if len(plans) > 1 else ""
     console.print(
         f"\n{len(plan.runs):,} runs{each_fold}, over {config.search.seeds} seeds: {budgets}.\n"
-        f"Model: {config.model.name} of width {model_width(config.model)}, "
+        f"Model: {config.model.name} of width {plan.methods.network.width}, "
         f"on {plan.inputs:,} inputs.\n"
-        f"Training: {plan.steps:,} steps of {config.train.batch_size} rows, "
-        f"with {len(plan.evaluations)} evaluations."
+        f"Training: {plan.steps:,} steps of {rows} rows, "
+        f"with {len(plan.evaluations)} evaluations.\n"
+        f"Runs are chosen by {plan.metric.title}, and predict the {ESTIMATES[plan.loss]}."
     )
 
 
 def _print_columns(console: Console, dataset: Dataset) -> None:
     table = plain_table(["column", "role", "type"])
-    for name, description in dataset.roles.items():
-        table.add_row(repr(name), *description.split(": "))
+    for name, role, kind in dataset.roles:
+        table.add_row(repr(name), role, kind)
     columns = sorted(dataset.columns, key=lambda each: isinstance(each, Ignored))
     for each in columns[:_COLUMNS_LISTED]:
         if isinstance(each, Ignored):

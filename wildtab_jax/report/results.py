@@ -2,22 +2,25 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from wildtab_jax.core.families import is_helper
+from wildtab_jax.core.metrics import METRICS, Metric, metrics_of
 from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.records import (
     ALL_SPLITS,
-    BASELINE_NAMES,
-    METRICS,
     RECOMMENDED,
-    RESIDUAL,
+    RECOMMENDED_RUN,
     RULES,
+    RUN_COLUMNS,
     Record,
+    RunId,
 )
 from wildtab_jax.selection import Choice, best_checkpoint, best_per_seed, mean_and_stderr
 from wildtab_jax.store.checkpoints import Checkpoints
@@ -33,7 +36,7 @@ class Grid(NamedTuple):
     period_folds: np.ndarray  # [period]
     places: dict[int, tuple]  # where each fold's own cells lie
 
-    def pool(self, cells: dict[int, np.ndarray]) -> np.ndarray:
+    def pool(self, cells: Mapping[int, ArrayLike]) -> np.ndarray:
         pooled = np.zeros((len(self.domains), len(self.period_starts)))
         for fold, (domains, periods) in self.places.items():
             pooled[np.ix_(domains, periods)] = np.asarray(cells[fold])[:, : len(periods)]
@@ -60,12 +63,21 @@ class Results:
         return [*self.earlier, self.study]
 
     @property
-    def metrics(self) -> tuple[str, ...]:
-        return METRICS[self.study.data["task"]]
+    def metric(self) -> Metric:
+        """What selection and the verdict go by."""
+        return self.study.metric
+
+    @functools.cached_property
+    def metrics(self) -> list[str]:
+        """The names of those that the runs were scored in."""
+        scored = {name for record in self.records for name in record.metrics["valid_in"]}
+        return [
+            each.name for each in metrics_of(self.metric.task) if each.name in scored or not scored
+        ]
 
     @property
     def seeds(self) -> int:
-        return self.study.config["search"]["seeds"]
+        return self.study.config.search.seeds
 
     @property
     def held_out(self) -> list[str]:
@@ -77,21 +89,32 @@ class Results:
 
     def view(self, selection: str | None, metric: str | None) -> tuple[str, str]:
         """The rule and metric that were asked for, or else the study's own."""
-        selection, metric = selection or self.study.config["selection"], metric or self.metrics[0]
+        selection, metric = selection or self.study.config.selection, metric or self.metric.name
         if selection not in RULES:
             raise unknown("selection rule", selection, RULES)
         if metric not in self.metrics:
             raise unknown("metric", metric, self.metrics)
         return selection, metric
 
+    def is_baseline(self, method: str) -> bool:
+        return method != RECOMMENDED and method not in self._objectives and not is_helper(method)
+
     def draws(self, method: str) -> int:
         """How many the latest command asked for, or would have."""
         asked = self.study.draws
-        peers = [
-            asked[each] for each in asked if (each in BASELINE_NAMES) == (method in BASELINE_NAMES)
+        if method in asked:
+            return asked[method]
+        runs = [record.run for record in self.records if self.study.method(record.id) == method]
+        tuned = [
+            each
+            for each in asked
+            if self.is_baseline(each) == self.is_baseline(method) and self._is_tuned(each)
         ]
-        made = (record.run.id.draw + 1 for record in self.records if record.run.id.method == method)
-        return peers[0] if peers else max(made)
+        return (
+            asked[tuned[0]]
+            if tuned and self._is_tuned(method)
+            else max(run.id.draw + 1 for run in runs)
+        )
 
     def budget(self, method: str) -> int:
         return self.draws(method) * self.seeds * len(self.studies)
@@ -102,13 +125,19 @@ class Results:
 
         Runs beyond the latest command's budget are left out, so that none gets extra tries.
         """
-        methods = {record.run.id.method for record in self.records} | self.study.draws.keys()
-        draws = {each: self.draws(each) for each in sorted(methods - {RESIDUAL}, key=_method_order)}
+        methods = {
+            self.study.method(record.id) for record in self.records
+        } | self.study.draws.keys()
+        draws = {
+            each: self.draws(each)
+            for each in sorted(methods, key=self._order)
+            if not is_helper(each)
+        }
         groups: dict[str, list[Record]] = {method: [] for method in draws}
         for record in self.records:
-            run = record.run.id
-            if record.finished and run.draw < draws.get(run.method, 0) and run.seed < self.seeds:
-                groups[run.method].append(record)
+            run, method = record.id, self.study.method(record.id)
+            if record.finished and run.draw < draws.get(method, 0) and run.seed < self.seeds:
+                groups[method].append(record)
         return groups
 
     @functools.cached_property
@@ -146,11 +175,12 @@ class Results:
         return {method: count for method, count in lacking.items() if count}
 
     def value(self, choice: Choice, split: str, metric: str) -> float:
-        return float(choice.record.metrics[split][choice.evaluation, self.metrics.index(metric)])
+        scores = choice.record.metrics[split]
+        return float(scores[metric][choice.evaluation]) if metric in scores else np.nan
 
     def score(self, method: str, rule: str, split: str, metric: str) -> tuple[float, float]:
         """The mean over seeds of the chosen runs' scores, and its standard error."""
-        rows, power = self._rows[split], 2 if metric == "rmse" else 1
+        rows, power = self._rows[split], METRICS[metric].power
 
         def pooled(choices: list[Choice]) -> float:
             if not self.earlier:
@@ -167,19 +197,19 @@ class Results:
         starts: list[str] = []
         folds, places = [], {}
         for fold in self._rows[split]:
-            own = self.studies[fold].data["splits"][split]
-            periods = range(len(starts), len(starts) + len(own["period_starts"]))
+            own = self.studies[fold].data.splits[split]
+            periods = range(len(starts), len(starts) + len(own.period_starts))
             places[fold] = (
-                [domains.setdefault(each, len(domains)) for each in own["domains"]],
+                [domains.setdefault(each, len(domains)) for each in own.domains],
                 periods,
             )
-            starts += own["period_starts"]
+            starts += own.period_starts
             folds += [fold] * len(periods)
         return Grid(list(domains), starts, np.array(folds), places)
 
     def cell_rows(self, split: str) -> np.ndarray:
-        folds = {fold: self.studies[fold].data["splits"][split] for fold in self._rows[split]}
-        return self.grid(split).pool({fold: each["cell_rows"] for fold, each in folds.items()})
+        folds = {fold: self.studies[fold].data.splits[split] for fold in self._rows[split]}
+        return self.grid(split).pool({fold: each.cell_rows for fold, each in folds.items()})
 
     def cells(self, method: str, rule: str, split: str) -> dict[int, np.ndarray]:
         """By seed, the chosen runs' `[domain, period]` errors times their rows."""
@@ -195,7 +225,7 @@ class Results:
         """The contents of results.csv."""
         names = {method: runs[0].run.id[:2] for method, runs in self.contenders.items() if runs}
         if self.recommended:
-            names[RECOMMENDED] = RECOMMENDED, "erm"
+            names[RECOMMENDED] = RECOMMENDED_RUN[:2]
         rows = [
             (
                 *name,
@@ -217,7 +247,9 @@ class Results:
         """Each run's hyperparameters, and its scores at the checkpoint that `rule` selects."""
         scores = [f"{split}_{metric}" for split in self.held_out for metric in self.metrics]
         rows = []
-        for record in self.records:
+        for record in sorted(
+            self.records, key=lambda each: self._order(self.study.method(each.id))
+        ):
             row = {**record.run.id._asdict(), "status": record.status, **record.run.hparams}
             row |= {"fold": record.fold, "selection": rule}
             if record.finished and (choice := best_checkpoint(record, rule)):
@@ -226,12 +258,13 @@ class Results:
                     "selection_score": choice.score,
                 }
                 row |= {
-                    f"{split}_{metric}": value
-                    for split, values in record.metrics.items()
-                    for metric, value in zip(self.metrics, values[choice.evaluation], strict=True)
+                    f"{split}_{metric}": values[choice.evaluation]
+                    for split, named in record.metrics.items()
+                    for metric, values in named.items()
                 }
             rows.append(row)
-        hparams = dict.fromkeys(name for record in self.records for name in record.run.hparams)
+        named = {*RunId._fields, *RUN_COLUMNS, "selection_score", *scores}
+        hparams = dict.fromkeys(name for row in rows for name in row if name not in named)
         columns = ["model", "objective", "draw", "seed", *(["fold"] if self.earlier else [])]
         columns += ["status", *hparams, "selection", "step", "selection_score", *scores]
         # Nullable integers keep a column of steps from being written as "200.0".
@@ -240,14 +273,29 @@ class Results:
         table = pd.DataFrame(rows, columns=columns)
         return table.astype(dict.fromkeys(whole & set(columns), "Int64"))
 
+    def _order(self, method: str) -> tuple:
+        return is_helper(method), self.is_baseline(method), method != "erm", method
+
+    def _is_tuned(self, method: str) -> bool:
+        """Whether it has hyperparameters to draw."""
+        return not self.is_baseline(method) or any(
+            each.run.hparams for each in self.records if each.id.model == method
+        )
+
+    @functools.cached_property
+    def _objectives(self) -> set[str]:
+        config = self.study.config
+        trained = {each.id.objective for each in self.records if each.id.model == config.model.name}
+        return trained | set(config.objectives)
+
     @functools.cached_property
     def _rows(self) -> dict[str, dict[int, int]]:
         """By split, the rows in each fold that has it."""
         return {
             name: {
-                fold: int(np.sum(study.data["splits"][name]["cell_rows"]))
+                fold: study.data.splits[name].rows
                 for fold, study in enumerate(self.studies)
-                if name in study.data["splits"]
+                if name in study.data.splits
             }
             for name in ALL_SPLITS
         }
@@ -268,12 +316,8 @@ def load_results(workdir: Path) -> Results:
         for fold, folder in enumerate(folders)
         for record in Checkpoints(folder).records().values()
     ]
-    records.sort(key=lambda each: (_method_order(each.run.id.method), each.run.id, each.fold))
+    records.sort(key=lambda each: (each.id, each.fold))
     recommended = list(filter(None, map(read_scores, folders, studies)))
     return Results(
         studies[-1], records, studies[:-1], recommended if len(recommended) == len(folders) else ()
     )
-
-
-def _method_order(method: str) -> tuple:
-    return method == RESIDUAL, method in BASELINE_NAMES, method != "erm", method

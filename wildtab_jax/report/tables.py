@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from wildtab_jax.records import RECOMMENDED, RESIDUAL, RULES
+from wildtab_jax.core.families import is_helper
+from wildtab_jax.records import RECOMMENDED, RULES
 from wildtab_jax.report.findings import compare_with_erm
 from wildtab_jax.report.numbers import decimals, gap, number, with_error
 from wildtab_jax.report.results import Results
@@ -51,7 +52,7 @@ def main_table(results: Results, rule: str, metric: str) -> pd.DataFrame:
 
 
 def verdict_table(results: Results, rule: str) -> pd.DataFrame:
-    digits, rows = digits_for(results, rule, results.metrics[0]), []
+    digits, rows = digits_for(results, rule, results.metric.name), []
     for method, comparison in compare_with_erm(results, rule).items():
         estimate, low, high = (number(value, digits, "+") for value in comparison.interval)
         interval = f"{low} to {high}" if comparison.seeds > 1 else "needs two seeds"
@@ -109,13 +110,13 @@ def splits_table(results: Results) -> pd.DataFrame:
     rows = [
         [
             f"{name}, fold {fold}" if results.earlier else name,
-            f"{sum(map(sum, split['cell_rows'])):,}",
-            len(split["sources"]) or "-",
-            len(split["domains"]),
-            " to ".join(split["period"]) or "-",
+            f"{split.rows:,}",
+            len(split.sources) or "-",
+            len(split.domains),
+            " to ".join(split.period) or "-",
         ]
         for fold, study in enumerate(results.studies)
-        for name, split in study.data["splits"].items()
+        for name, split in study.data.splits.items()
         if not results.earlier or name in ("train", "valid_out", "test_out")
     ]
     return pd.DataFrame(rows, columns=["split", "rows", "sources", "domains", "period"])
@@ -146,7 +147,7 @@ def notes(results: Results, rule: str) -> list[str]:
             found.append(f"{method} has a usable run in only {usable} of {results.seeds} seeds.")
     compared = sum(map(len, results.contenders.values()))
     if (
-        beyond := sum(each.finished and each.run.id.model != RESIDUAL for each in results.records)
+        beyond := sum(each.finished and not is_helper(each.id.model) for each in results.records)
         - compared
     ):
         found.append(

@@ -3,15 +3,15 @@
 from rich.console import Console
 
 from wildtab_jax.console import plain_table
+from wildtab_jax.core.metrics import METRICS
 from wildtab_jax.report import deployment, findings, tables
-from wildtab_jax.report.numbers import metric_name
 from wildtab_jax.report.results import Results
 
 
 def print_results(console: Console, results: Results, rule: str, metric: str) -> None:
     pooled = f", over {len(results.studies)} folds" if results.earlier else ""
     console.print(
-        f"\n{metric_name(metric)} of the run that {rule} selects in each seed{pooled}.\n"
+        f"\n{METRICS[metric].title} of the run that {rule} selects in each seed{pooled}.\n"
         f"Mean ± standard error (n = {results.seeds}). The gap is test_out against test_in.\n"
     )
     for cells in (

@@ -5,6 +5,7 @@ share a folder. Where shards overlap, the one that has taken a run furthest coun
 """
 
 import logging
+import re
 import time
 import uuid
 from collections.abc import Callable, Container, Sequence
@@ -83,7 +84,9 @@ class Checkpoints:
     def _read(self, read: Callable[[Path], list[T]], path: Path) -> list[T]:
         try:
             return read(path)
-        except Exception:  # Orbax raises many kinds
+        except Exception as error:  # Orbax raises many kinds
+            if _is_out_of_memory(error):
+                raise MemoryError(f"reading {path}") from error
             # It stays on the disk, in case the fault is a passing one.
             self._unreadable.add(path)
             self._shards.pop(path, None)
@@ -92,3 +95,11 @@ class Checkpoints:
                     "Cannot read %s. A search will train its runs again.", path
                 )
             return []
+
+
+def _is_out_of_memory(error: BaseException | None) -> bool:
+    """That says nothing of the shard. Orbax may have wrapped it in another error."""
+    if error is None:
+        return False
+    said = re.search("RESOURCE_EXHAUSTED|Cannot allocate memory|bad_alloc", str(error))
+    return isinstance(error, MemoryError) or bool(said) or _is_out_of_memory(error.__cause__)

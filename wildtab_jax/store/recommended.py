@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wildtab_jax.records import RECOMMENDED, Record, Run, RunId
+from wildtab_jax.records import RECOMMENDED_RUN, Record, Run
 from wildtab_jax.store.study import Study
+from wildtab_jax.store.upgrade import name_metrics
 
 FOLDER, _FILE = "recommended", "scores.json"
-_ARRAYS = ("errors", "metrics", "cells")
+_ARRAYS = ("errors", "cells", "curves")
 
 
 class Recommended(NamedTuple):
@@ -23,6 +24,7 @@ class Recommended(NamedTuple):
         offset: Added to every prediction, in the target's units.
         covered: For each test_out domain, the rows within their intervals. Empty for classes.
         widths: Likewise, the sum of those intervals' widths.
+        recipe: The version of the recipe that built it.
     """
 
     record: Record
@@ -30,13 +32,19 @@ class Recommended(NamedTuple):
     offset: float
     covered: Sequence[float]
     widths: Sequence[float]
+    recipe: int = 1
 
 
 def write_scores(folder: Path, study: Study, scores: Recommended) -> None:
-    record = {
+    record: dict[str, Any] = {
         field: {split: array.tolist() for split, array in getattr(scores.record, field).items()}
         for field in _ARRAYS
     }
+    named = scores.record.metrics
+    record["metrics"] = {
+        split: np.column_stack(list(named[split].values())).tolist() for split in named
+    }
+    record["metric_names"] = list(named["test_out"])
     content = scores._asdict() | {"record": record, "basis": _basis(study)}
     (folder / _FILE).write_text(json.dumps(content), encoding="utf-8")
 
@@ -50,15 +58,19 @@ def read_scores(workdir: Path, study: Study) -> Recommended | None:
     if content.pop("basis") != _basis(study):
         return None
     arrays: dict[str, Any] = {
-        field: {split: np.array(values) for split, values in content["record"][field].items()}
+        field: {
+            split: np.array(values) for split, values in content["record"].get(field, {}).items()
+        }
         for field in _ARRAYS
     }
+    stored, names = content["record"]["metrics"], content["record"].get("metric_names")
+    arrays["metrics"] = {split: name_metrics(np.array(stored[split]), names) for split in stored}
     steps = study.settings["train.steps"]
-    run = Run(RunId(RECOMMENDED, "erm", 0, 0), {})
+    run = Run(RECOMMENDED_RUN, {})
     return Recommended(
         **content | {"record": Record(run, steps, True, evaluations=(steps,), **arrays)}
     )
 
 
 def _basis(study: Study) -> Any:
-    return [study.fingerprint, dict(study.draws), study.config["search"]["seeds"]]
+    return [study.fingerprint, dict(study.draws), study.config.search.seeds]

@@ -4,13 +4,15 @@ Orbax's cost grows with the number of checkpoints and leaves, far more than with
 shard packs its runs' scores into one array for each dtype, and their weights likewise.
 """
 
+import contextlib
+import functools
 import logging
 import math
 import os
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +21,11 @@ from orbax.checkpoint import v1 as ocp
 
 from wildtab_jax.files import atomic
 from wildtab_jax.records import Arrays, Record, Run, RunId, Snapshot
+from wildtab_jax.store.upgrade import name_metrics
 
 # Where each array lies in the packed one of its dtype: name -> [dtype, offset, shape].
 Index = dict[str, Any]
-_SCORES = ("errors", "metrics", "cells", "radii")
+_SCORES = ("errors", "cells", "radii", "curves")
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -31,8 +34,17 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not re.search("merge of OCDBT|orbax-checkpoint-tmp", record.getMessage() + failure)
 
 
-for _logger in ("absl", "asyncio"):
-    logging.getLogger(_logger).addFilter(_is_news)
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Filters those logs meanwhile, with a filter of its own so that threads do not collide."""
+    loggers, own = list(map(logging.getLogger, ("absl", "asyncio"))), functools.partial(_is_news)
+    for logger in loggers:
+        logger.addFilter(own)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(own)
 
 
 def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
@@ -45,6 +57,13 @@ def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
             "finished": record.finished,
             "evaluations": record.evaluations,
             **{field: scores.add(getattr(record, field)) for field in _SCORES},
+            "metric_names": list(next(iter(record.metrics.values()), ())),
+            "metrics": scores.add(
+                {
+                    split: np.column_stack(list(each.values()))
+                    for split, each in record.metrics.items()
+                }
+            ),
             "weights": {str(evaluation): arrays.add(each) for evaluation, each in weights.items()},
             "state": arrays.add(state),
         }
@@ -55,7 +74,7 @@ def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
     parts = {name: part for name, part in parts.items() if part}
     metadata = {"runs": entries, "checksums": {name: _checksum(parts[name]) for name in parts}}
     try:
-        with atomic(path) as scratch, _context():
+        with _quietly(), atomic(path) as scratch, _context():
             ocp.save_checkpointables(scratch, parts, custom_metadata=metadata)
     except (OSError, ValueError) as error:  # TensorStore raises the second for a full disk
         code = re.search(r"(?:os_error_code='|Errno )(\d+)", str(error))
@@ -119,7 +138,11 @@ def _read(path: Path) -> tuple[Any, list[Record]]:
             entry["finished"],
             evaluations=tuple(entry["evaluations"]),
             fold=0,
-            **{field: _unpack(packed, entry[field]) for field in _SCORES},
+            metrics={
+                split: name_metrics(each, entry.get("metric_names"))
+                for split, each in _unpack(packed, entry["metrics"]).items()
+            },
+            **{field: _unpack(packed, entry.get(field, {})) for field in _SCORES},
         )
         for entry in metadata["runs"]
     ]

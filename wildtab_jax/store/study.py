@@ -10,8 +10,13 @@ from typing import Any
 
 from filelock import FileLock
 
+from wildtab_jax.config import Config
+from wildtab_jax.core.metrics import METRICS, Metric
 from wildtab_jax.errors import UserError
 from wildtab_jax.files import atomic
+from wildtab_jax.plain import from_plain
+from wildtab_jax.records import RunId
+from wildtab_jax.store.summary import DataSummary
 from wildtab_jax.store.upgrade import upgrade_study
 
 FORMAT, _FIRST_FORMAT = 3, 2
@@ -23,30 +28,43 @@ Settings = Mapping[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Study:
-    """Every field is plain JSON.
+    """What a workdir's runs have in common.
 
     Attributes:
-        config: That of the latest command.
+        config: That of the latest command, with its task and metric settled.
         fingerprint: Of the data as the runs saw it.
         settings: All else that shaped every run, under config field names.
         methods: The same for the runs of each objective or baseline alone, and for each
             variant of the user's own model.
         draws: How many the latest command asked for, of each of its methods.
-        data: The task, encodings and splits.
         environment: The versions and hardware of the latest command that trained.
         notes: What a reader of the results should know.
         kept: Under dotted names, the defaults that it began with and that have since changed.
+        shipped: Likewise, what our config files set then, where they now set something else.
     """
 
-    config: Settings
+    config: Config
     fingerprint: str
     settings: Settings
     methods: Mapping[str, Settings]
     draws: Mapping[str, int]
-    data: Settings
+    data: DataSummary
     environment: Mapping[str, str]
     notes: list[str]
     kept: Settings = dataclasses.field(default_factory=dict)
+    shipped: Settings = dataclasses.field(default_factory=dict)
+
+    @property
+    def metric(self) -> Metric:
+        """What selection and the verdict go by."""
+        return METRICS[str(self.config.metric)]
+
+    @property
+    def loss(self) -> str:
+        return self.settings["train.loss"]
+
+    def method(self, run: RunId) -> str:
+        return run.method(self.config.model.name)
 
 
 def read_study(workdir: Path) -> Study | None:
@@ -67,7 +85,7 @@ def read_study(workdir: Path) -> Study | None:
                 f"{workdir} has format {version}, from before the first release. Its tables and "
                 "page still hold. To train or predict, choose another --workdir."
             )
-        return Study(**content)
+        return from_plain(Study, content)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
             f"{path} is damaged, or was not written by wildtab_jax. Choose another --workdir."
@@ -100,11 +118,7 @@ def stored_folds(workdir: Path) -> list[Path]:
     if (study := any_study(workdir)) is None:
         return []
     # A fold's own folder may be opened by itself.
-    return (
-        [workdir]
-        if (workdir / _FILE).exists()
-        else _folders(workdir, study.config["data"]["folds"])
-    )
+    return [workdir] if (workdir / _FILE).exists() else _folders(workdir, study.config.data.folds)
 
 
 def check_study(workdir: Path, study: Study) -> Study | None:
@@ -119,7 +133,7 @@ def check_study(workdir: Path, study: Study) -> Study | None:
     changes = []
     if study.fingerprint != stored.fingerprint:
         # A table may move, or be described in other words, as long as the runs see the same.
-        named = _changes(stored.config["data"], study.config["data"], prefix="data.")
+        named = _changes(vars(stored.config.data), vars(study.config.data), prefix="data.")
         changes += named or ["the table's contents have changed, or how they are read has"]
     changes += _changes(stored.settings, study.settings)
     for name in stored.methods.keys() & study.methods.keys():
@@ -143,8 +157,9 @@ def write_study(workdir: Path, study: Study, trained: Collection[str]) -> None:
             if name in trained or name not in study.draws
         }
         content = {"format": FORMAT, **dataclasses.asdict(study), "methods": methods}
+        content["config"] = study.config.as_settings()
         if stored:
-            content["kept"] = stored.kept
+            content |= {"kept": stored.kept, "shipped": stored.shipped}
         if stored and not trained:
             content["environment"] = stored.environment
         with atomic(workdir / _FILE) as path:
@@ -173,11 +188,11 @@ def _changed(folder: Path, changes: Collection[str]) -> UserError:
 
 
 def _changes(old: Settings, new: Settings, prefix: str = "") -> list[str]:
-    new = json.loads(json.dumps(new))  # tuples become lists, as in the stored copy
+    old, new = json.loads(json.dumps([old, new]))  # tuples become lists, as in a stored copy
     return [
         f"{prefix}{name} was {old.get(name)!r}, and is now {new.get(name)!r}"
         for name in old.keys() | new.keys()
-        if old.get(name) != new.get(name) and (name in old or not prefix)
+        if old.get(name) != new.get(name)
     ]
 
 

@@ -4,8 +4,10 @@ Each step takes a file's JSON from one format to the next. tests/formats holds e
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 Json = dict[str, Any]
 
@@ -34,37 +36,75 @@ def _upgrade(content: Json, steps: Mapping[int, Callable[[Json], Json]]) -> Json
 
 
 def _study_2(study: Json) -> Json:
-    data, settings = dict(study["data"]), study["config"]["data"]
-    decimal = data.pop("decimal")
-    columns = data["columns"] = [_encoding_1(each, decimal) for each in data["columns"]]
-    data["readings"] = {"target": {"kind": _class_kind_1(data["classes"])}}
-    # The settings under which the present reader gives what that one gave.
-    numbers = [each for each in columns if each["kind"] == "number"]
-    missing = {each["column"]: each["reading"]["codes"] for each in numbers}
-    if not data["classes"]:
-        mean, far = data["target_mean"], 10 * data["target_scale"]
-        missing[next(iter(data["roles"]))] = [
-            code for code in _TARGET_CODES if abs(code - mean) > far
-        ]
-    kept = {
-        "data.calendar": False,
-        "data.duplicates": "apart",
-        "data.spellings": "merge",
-        "data.numeric": [each["column"] for each in numbers],
-        "data.missing": missing,
+    old, config = study["data"], study["config"]
+    columns = [_encoding_1(each, old["decimal"]) for each in old["columns"]]
+    target = _target_1(old | {"target": next(iter(old["roles"]))})
+    metric = _metric_1(old["classes"])
+    data = {name: old[name] for name in ("path", "caveat", "splits", "map", "targets")}
+    data |= {"target": target, "readings": {}, "columns": columns}
+
+    # The settings under which this release does what that one did.
+    kept = {"metric": metric, "data.task": old["task"]}
+    if config["model"]["name"] == "ft_transformer":  # FT-Transformer took a config file's width
+        kept["model.width"] = config["model"]["width"]
+    reading = {}
+    if not config["data"]["name"]:
+        numbers = [each for each in columns if each["kind"] == "number"]
+        missing = {each["column"]: each["reading"]["codes"] for each in numbers}
+        if not old["classes"]:
+            mean, far = target["mean"], 10 * target["scale"]
+            missing[target["name"]] = [code for code in _TARGET_CODES if abs(code - mean) > far]
+        reading = {
+            "calendar": False,
+            "duplicates": "apart",
+            "spellings": "merge",
+            "missing": missing,
+        }
+        reading["numeric"] = [each["column"] for each in numbers]
+    loss = "cross_entropy" if old["classes"] else config["train"]["loss"]
+    return study | {
+        "config": config | {"metric": metric, "data": config["data"] | reading},
+        "settings": study["settings"] | {"metric": metric, "train.loss": loss},
+        "data": data,
+        "kept": kept | {f"data.{name}": value for name, value in reading.items()},
+        "shipped": {"baselines": ["ridge", "xgboost"]},
     }
-    return study | {"data": data, "kept": {} if settings["name"] else kept}
 
 
 def _export_1(export: Json) -> Json:
     reading = export["reading"]
-    return export | {
+    fields = {
+        name: export[name] for name in export if not name.startswith(("target", "classes", "model"))
+    }
+    return fields | {
+        "target": _target_1(export),
+        "metric": _metric_1(export["classes"]),
+        "estimates": "",  # its loss was not stored
+        "recipe": 1 if export["name"] == "recommended" else None,
+        "members": [each | {"model": export["model"]} for each in export["members"]],
         "encodings": [_encoding_1(each, reading["decimal"]) for each in export["encodings"]],
-        "reading": {
-            "encoding": reading["encoding"],
-            "target": {"kind": _class_kind_1(export["classes"])},
-        },
+        "reading": {"encoding": reading["encoding"]},
         "weights_sha256": None,
+    }
+
+
+def name_metrics(scores: np.ndarray, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+    """From stored `[evaluation, metric]` scores. Workdir format 2 knew them by their places."""
+    names = names or (("accuracy",) if scores.shape[1] == 1 else ("mae", "rmse", "mape"))
+    return dict(zip(names, scores.T, strict=True))
+
+
+def _metric_1(classes: list[str]) -> str:
+    return "accuracy" if classes else "mae"
+
+
+def _target_1(stored: Json) -> Json:
+    return {
+        "name": stored["target"],
+        "classes": stored["classes"],
+        "mean": stored["target_mean"],
+        "scale": stored["target_scale"],
+        "kind": _class_kind_1(stored["classes"]),
     }
 
 

@@ -1,8 +1,8 @@
 """One run of a baseline: fit, validate as its trees grow, and test."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from wildtab_jax.baselines import BASELINES
 from wildtab_jax.plan import Plan, evenly_spaced
 from wildtab_jax.records import VALID_SPLITS, Run, Snapshot
 from wildtab_jax.sweep import ledger
@@ -14,16 +14,15 @@ def train_baseline(
     plan: Plan, tables: Tables, run: Run, stopped: Callable[[], bool]
 ) -> Iterator[list[Progress]]:
     """There is nothing to save until it has finished."""
-    splits = plan.dataset.splits
-    problem = tables.problem(plan.loss, run.id.draw * 1000 + run.id.seed, stopped)
-    fitted = BASELINES[run.id.model].fit(problem, run.hparams)
-    stages = evenly_spaced(int(run.hparams.get("trees", 1)), len(plan.evaluations))
+    family = plan.family(run)
+    inputs = functools.cache(functools.partial(family.inputs, plan.dataset))
+    problem = tables.problem(inputs("train"), run.id.draw * 1000 + run.id.seed, stopped)
+    fitted = family.fit(problem, run.hparams)
+    stages = evenly_spaced(family.length(run.hparams), len(plan.evaluations))
 
     def score(evaluation: int, names: Sequence[str]) -> dict[str, Scores]:
         return {
-            name: tables.score_outputs(
-                fitted.predict(splits[name].inputs, stages[evaluation]), name
-            )
+            name: tables.score_outputs(fitted.predict(inputs(name), stages[evaluation]), name)
             for name in names
         }
 

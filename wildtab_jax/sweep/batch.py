@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from wildtab_jax.models import at_true_shape, fit_constants
 from wildtab_jax.plan import Plan
 from wildtab_jax.records import VALID_SPLITS, Run, RunId, Snapshot
 from wildtab_jax.sweep import ledger
@@ -63,8 +62,8 @@ def train_batch(
 
 def untrained(plan: Plan, tables: Tables, run: Run) -> Snapshot:
     program = plan.exact_program(run)
-    constants = fit_constants(program.model, run.hparams, tables.bins, tables.linear)
-    model = at_true_shape(program.model, constants)
+    constants = program.model.fit_constants(run.hparams, tables.fitters)
+    model = program.model.at_true_shape(constants)
     state = lanes.initial_state(program._replace(model=model), run, tables.train)
     record = ledger.unscored(plan, tables, run, plan.evaluations)
     return Snapshot(record, {}, lanes.to_arrays(state) | constants)

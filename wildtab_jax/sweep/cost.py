@@ -26,8 +26,8 @@ _LONG_SECONDS = 1800
 
 def describe_cost(plan: Plan, folds: int) -> str:
     """Compiles the largest program, to learn what memory it needs."""
-    batches, tables = plan.batches(plan.runs), Tables(plan.dataset)
-    work = run_work(plan, batches, [run for run in plan.runs if run.id.is_baseline])
+    batches, tables = plan.batches(plan.runs), Tables(plan)
+    work = run_work(plan, batches, plan.baselines(plan.runs))
     host = int(BASE_BYTES) + 2 * tables.bytes
     if plan.wide:
         group = sizing.join(plan, batches, devices.local())[0]

@@ -13,58 +13,60 @@ from wildtab_jax.config import IN_MEMORY
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding.columns import to_json
 from wildtab_jax.files import atomic, user_path
-from wildtab_jax.models import model_width
+from wildtab_jax.plain import from_plain
 from wildtab_jax.plan import Plan
 from wildtab_jax.records import HELD_OUT_SPLITS
 from wildtab_jax.spaces import Space
 from wildtab_jax.store.study import Study, code_setting
+from wildtab_jax.store.summary import DataSummary, Histograms, SplitMap, SplitSummary
 
 
 def describe_study(plan: Plan) -> Study:
     config, dataset = plan.config, plan.dataset
     notes, path = list(plan.notes), config.data.path
     lacking = [name for name in HELD_OUT_SPLITS if not dataset.splits[name].has_mape]
-    if lacking and not dataset.classes:
+    if lacking and not dataset.target.classes:
         notes.append(f"MAPE is left empty for {', '.join(lacking)}: targets reach or cross zero.")
-    methods = {name: _describe_space(space) for name, space in plan.methods.spaces.items()}
+    methods = {name: _describe_space(each.space) for name, each in plan.methods.by_name.items()}
+    for name, each in plan.methods.by_name.items():
+        if description := each.family.description():
+            methods[name][f"the baseline {name}"] = description
     for owner, digest in plan.methods.digests.items():
         methods.setdefault(owner, {})[code_setting(owner)] = digest
     return Study(
-        config=config.as_settings(),
+        config=dataclasses.replace(config, own={}),
         fingerprint=dataset.fingerprint,
         settings={
             **{f"model.{name}": value for name, value in dataclasses.asdict(config.model).items()},
-            "model.width": model_width(config.model),
+            "model.width": plan.methods.network.width,
             "train.steps": plan.steps,
             "train.evaluations": len(plan.evaluations),
             "train.batch_size": config.train.batch_size,
-            "train.loss": config.train.loss,
+            "train.loss": plan.loss,
+            "metric": config.metric,
             **_describe_space(plan.methods.model_space),
         },
         methods=methods,
         draws=plan.draws,
-        data={
-            "path": path if path in (None, IN_MEMORY) else str(user_path(path).absolute()),
-            "task": dataset.task,
-            "classes": dataset.classes,
-            "target_mean": dataset.target_mean,
-            "target_scale": dataset.target_scale,
-            "caveat": dataset.caveat,
-            "readings": dataset.readings,
-            "roles": dataset.roles,
-            "columns": [to_json(each) for each in dataset.columns],
-            "splits": {
-                name: {
-                    "domains": list(split.domains.categories),
-                    "cell_rows": split.cell_rows().tolist(),
-                    "period_starts": split.period_starts,
-                    "sources": split.sources,
-                    "period": split.period,
-                }
+        data=DataSummary(
+            path if path in (None, IN_MEMORY) else str(user_path(path).absolute()),
+            dataset.target,
+            dataset.caveat,
+            dataset.readings,
+            columns=[to_json(each) for each in dataset.columns],
+            splits={
+                name: SplitSummary(
+                    list(split.domains.categories),
+                    split.cell_rows().tolist(),
+                    split.period_starts,
+                    split.sources,
+                    split.period,
+                )
                 for name, split in dataset.splits.items()
             },
-            **dataset.overview,
-        },
+            map=from_plain(SplitMap, dataset.overview["map"]),
+            targets=from_plain(Histograms, dataset.overview["targets"]),
+        ),
         environment=_environment(),
         notes=notes,
     )

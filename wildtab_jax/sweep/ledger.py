@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from wildtab_jax.core.metrics import THRESHOLDS, metrics_of
 from wildtab_jax.plan import Plan
 from wildtab_jax.records import (
-    METRICS,
     RULES,
     VALID_SPLITS,
     Arrays,
     Record,
     Run,
+    RunId,
     Snapshot,
 )
 from wildtab_jax.selection import best_checkpoint, preferred_evaluations
-from wildtab_jax.sweep.tables import Scores, Tables
+from wildtab_jax.sweep.tables import CURVE_CLASSES, Scores, Tables
 from wildtab_jax.trainer.lanes import Stacked
 
 # Weights can blow up and stay finite. A run has also diverged when its error in every domain of
@@ -38,6 +39,10 @@ class Progress(NamedTuple):
     states: Stacked | None = None
     lane: int = 0
 
+    @property
+    def id(self) -> RunId:
+        return self.run.id
+
     def snapshot(self) -> Snapshot:
         if self.states is None:
             return self.run
@@ -46,19 +51,25 @@ class Progress(NamedTuple):
 
 def unscored(plan: Plan, tables: Tables, run: Run, evaluations: Sequence[int]) -> Record:
     rows, count = tables.cell_rows, len(evaluations)
-    metrics = len(METRICS[plan.dataset.task])
+    target = plan.dataset.target
+    curve = len(RULES), min(target.outputs, CURVE_CLASSES), 3, len(THRESHOLDS) + 1
     return Record(
         run,
         step=0,
         finished=False,
         errors={split: np.full((count, len(rows[split])), np.nan) for split in VALID_SPLITS},
-        metrics={split: np.full((count, metrics), np.nan) for split in rows if split != "train"},
+        metrics={
+            split: {each.name: np.full(count, np.nan) for each in metrics_of(target.task)}
+            for split in rows
+            if split != "train"
+        },
         cells={
             split: np.full((len(RULES), *rows[split].shape), np.nan, np.float32)
             for split in plan.dataset.test_splits
         },
         evaluations=tuple(evaluations),
-        radii={} if plan.dataset.classes else {"valid_out": np.full(count, np.nan)},
+        radii={} if target.classes else {"valid_out": np.full(count, np.nan)},
+        curves={"test_out": np.zeros(curve, np.float32)} if target.classes else {},
     )
 
 
@@ -78,7 +89,7 @@ def validated(
         radii[split][evaluation] = scores[split].radius
     for split in VALID_SPLITS:
         errors[split][evaluation] = scores[split].errors
-        metrics[split][evaluation] = scores[split].metrics
+        _enter(metrics[split], evaluation, scores[split])
     run = amend(run, errors=errors, metrics=metrics, radii=radii)
     preferred = preferred_evaluations(run.record)
     return run._replace(weights={each: run.weights.get(each) or weights() for each in preferred})
@@ -86,13 +97,16 @@ def validated(
 
 def tested(run: Snapshot, evaluation: int, scores: Mapping[str, Scores]) -> Snapshot:
     """Enters the test scores of a checkpoint that validation has chosen."""
-    metrics, cells = jax.tree.map(np.copy, (run.record.metrics, run.record.cells))
+    record = run.record
+    metrics, cells, curves = jax.tree.map(np.copy, (record.metrics, record.cells, record.curves))
     choices = [best_checkpoint(run.record, rule) for rule in RULES]
     chose_it = [choice is not None and choice.evaluation == evaluation for choice in choices]
     for split in cells:
-        metrics[split][evaluation] = scores[split].metrics
+        _enter(metrics[split], evaluation, scores[split])
         cells[split][chose_it] = scores[split].cells
-    return amend(run, metrics=metrics, cells=cells)
+    for split in curves:
+        curves[split][chose_it] = scores[split].curve()
+    return amend(run, metrics=metrics, cells=cells, curves=curves)
 
 
 def finished(run: Snapshot) -> Progress:
@@ -101,3 +115,9 @@ def finished(run: Snapshot) -> Progress:
 
 def amend(run: Snapshot, **changes: Any) -> Snapshot:
     return run._replace(record=dataclasses.replace(run.record, **changes))
+
+
+def _enter(metrics: Mapping[str, np.ndarray], evaluation: int, scores: Scores) -> None:
+    """A run that an earlier release began goes on in the metrics that it has."""
+    for name, values in metrics.items():
+        values[evaluation] = scores.metrics[name]

@@ -5,8 +5,10 @@ releases the GIL, and they share one copy of the data and of each program. On an
 thread trains, while the others compile, initialise runs and fit baselines.
 """
 
+import contextlib
 import queue
 import threading
+import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 
@@ -47,6 +49,9 @@ def train_runs(
             if stop.is_set():
                 return
 
+    # The libraries change the warning filters, from threads, where they cannot be put back.
+    filters = contextlib.ExitStack()
+    filters.enter_context(warnings.catch_warnings())
     pool = ThreadPoolExecutor(devices.cores())
     # An accelerator must never wait behind the baselines.
     trainers, helpers = map(ThreadPoolExecutor, (1, devices.cores())) if plan.wide else (pool, pool)
@@ -74,6 +79,7 @@ def train_runs(
             each.shutdown(wait=False, cancel_futures=True)
         for each in (trainers, helpers, pool):
             each.shutdown()
+        filters.close()
     yield _drain(news)
 
 
@@ -114,3 +120,12 @@ def _on_cores(
 
 def _drain(news: queue.SimpleQueue[list[Progress]]) -> dict[RunId, Progress]:
     return {each.run.record.run.id: each for _ in range(news.qsize()) for each in news.get()}
+
+
+def train_to_end(plan: Plan, runs: Sequence[Run]) -> dict[RunId, Snapshot]:
+    """Each run's last snapshot, without a workdir."""
+    latest: dict[RunId, Progress] = {}
+    work = plan.batches(runs), plan.baselines(runs)
+    for news in train_runs(plan, Tables(plan), *work, {}, threading.Event()):
+        latest |= news
+    return {run: progress.snapshot() for run, progress in sorted(latest.items())}

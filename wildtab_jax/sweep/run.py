@@ -56,7 +56,7 @@ class Sweep:
 
         saved = self.checkpoints.snapshots({run.id for run in missing})
         batches = plan.batches(missing, started=saved)
-        baselines = [run for run in missing if run.id.is_baseline]
+        baselines = plan.baselines(missing)
         work = run_work(plan, batches, baselines)
         tracker = Tracker(console, work, [snapshot.record for snapshot in saved.values()])
         console.print(
@@ -68,7 +68,7 @@ class Sweep:
             console.print(note)
         with _stop_on_signal(stop), tracker:
             try:
-                feed = train_runs(plan, Tables(plan.dataset), batches, baselines, saved, stop)
+                feed = train_runs(plan, Tables(plan), batches, baselines, saved, stop)
                 with contextlib.closing(feed):
                     self._follow(feed, tracker, stop)
             except jax.errors.JaxRuntimeError as error:
@@ -95,7 +95,7 @@ class Sweep:
 
     def _save(self) -> None:
         # The workdir is bound to its settings only now, so a false start leaves it free.
-        write_study(self.workdir, self.study, {run.method for run in self._unsaved})
+        write_study(self.workdir, self.study, set(map(self.plan.method, self._unsaved)))
         self.checkpoints.save([progress.snapshot() for progress in self._unsaved.values()])
         self._unsaved.clear()
         if not self._has_saved:  # the same rows may lie elsewhere in the files than last time

@@ -2,79 +2,100 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from wildtab_jax import devices, search
-from wildtab_jax.baselines import BASELINES
+from wildtab_jax import devices
 from wildtab_jax.baselines.interface import Problem
-from wildtab_jax.data.dataset import Dataset, Split
+from wildtab_jax.baselines.linear import DEFAULT_ALPHA, fit_ridge
+from wildtab_jax.core.metrics import metrics_of, probability_counts, ranking_errors
+from wildtab_jax.data.dataset import Split
 from wildtab_jax.models.bins import BinFitter
+from wildtab_jax.models.interface import Fitters
+from wildtab_jax.plan import Plan
 from wildtab_jax.records import COVERAGE, Arrays
 from wildtab_jax.trainer.sampling import TrainTable
-from wildtab_jax.trainer.scoring import BIN_RATIO, BINS, HeldOutTable, Sums, score_outputs
+from wildtab_jax.trainer.scoring import (
+    BIN_RATIO,
+    BINS,
+    HeldOutTable,
+    Sums,
+    score_outputs,
+    tally_for,
+)
 
 _CHUNK_ROWS = 512
+CURVE_CLASSES = 10  # the first so many have their curves kept
 
 
 class Scores(NamedTuple):
-    """One model on one split. An error is an MAE, or a percentage misclassified."""
+    """One model on one split. Errors are in the metric that selects.
 
-    errors: np.ndarray  # [domain]
-    metrics: np.ndarray  # [metric]
-    cells: np.ndarray  # [domain, period], each cell's error times its rows
-    radius: float  # the absolute error that COVERAGE of the rows are within
+    Attributes:
+        errors: `[domain]`.
+        metrics: Each one's score, by name.
+        cells: `[domain, period]` sums of the row errors.
+        radius: For a number, the absolute error that `COVERAGE` of the rows are within.
+        curve: For classes, their `probability_counts`.
+    """
+
+    errors: np.ndarray
+    metrics: dict[str, float]
+    cells: np.ndarray
+    radius: float
+    curve: Callable[[], np.ndarray]
 
 
 class Tables:
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+    def __init__(self, plan: Plan) -> None:
+        dataset, target = plan.dataset, plan.dataset.target
+        self._plan, self._dataset, self._target = plan, dataset, target
         self.cell_rows = {name: split.cell_rows() for name, split in dataset.splits.items()}
         training = dataset.splits["train"]
-        targets = dataset.standard_targets(training)
+        targets = target.standardise(training.targets)
         sizes = self.cell_rows["train"].sum(axis=1, dtype=np.uint32)
         starts = np.cumsum(sizes, dtype=np.uint32) - sizes
         self.train = TrainTable(*devices.put_on_each([training.inputs, targets, starts, sizes]))
-        self.bins = BinFitter(training.inputs, targets, classifying=bool(dataset.classes))
-
-        self._linear: Arrays | None = None
-        self._linear_lock = threading.Lock()
+        bins = BinFitter(training.inputs, targets, classifying=bool(target.classes))
+        self.fitters = Fitters(bins, self._linear)
+        self._ridge: Arrays | None = None
+        self._ridge_lock = threading.Lock()
 
         # That of a model which has learnt nothing.
-        deviations = np.abs(dataset.splits["valid_in"].targets - dataset.target_mean)
-        self.trivial_error = 100 if dataset.classes else deviations.mean() + dataset.target_scale
+        deviations = np.abs(dataset.splits["valid_in"].targets - target.mean)
+        self.trivial_error = 100 if target.classes else deviations.mean() + target.scale
 
         held_out = [name for name in dataset.splits if name != "train"]
         parts = [dataset.splits[name] for name in held_out]
         counts = [-(-len(part.rows) // _CHUNK_ROWS) for part in parts]
         # Each split's first chunk, and how many it has.
         self.chunks = {name: (sum(counts[:i]), counts[i]) for i, name in enumerate(held_out)}
-        self.cells = max(self.cell_rows[name].size for name in held_out)
+        cells = max(self.cell_rows[name].size for name in held_out)
+        self.cells = tally_for(cells, target, plan.metric)
         columns = [
             _chunk([part.inputs for part in parts], fill=0),
-            _chunk([dataset.standard_targets(part) for part in parts], fill=0),
+            _chunk([target.standardise(part.targets) for part in parts], fill=0),
             _chunk([self._reciprocals(part) for part in parts], fill=0),
             _chunk([part.cells() for part in parts], fill=-1),
         ]
         self.held_out = HeldOutTable(*devices.put_on_each(columns))
         self.bytes = sum(array.nbytes for array in (*self.train, *self.held_out))
 
-    def problem(self, loss: str, seed: int = 0, stopped: Callable[[], bool] = bool) -> Problem:
+    def problem(self, inputs: Any, seed: int = 0, stopped: Callable[[], bool] = bool) -> Problem:
         """The training rows, as a baseline takes them."""
-        dataset, training = self._dataset, self._dataset.splits["train"]
-        targets = dataset.standard_targets(training)
-        return Problem(training.inputs, targets, len(dataset.classes), loss, seed, stopped)
+        plan, values = self._plan, self._dataset.splits["train"].targets
+        targets = self._target.standardise(values)
+        return Problem(inputs, targets, values, self._target, plan.metric, plan.loss, seed, stopped)
 
-    def linear(self) -> Arrays:
+    def _linear(self) -> Arrays:
         """The weights of ridge at its defaults, which are fitted once."""
-        with self._linear_lock:
-            if self._linear is None:
-                ridge = BASELINES["ridge"]
-                hparams = search.sample(ridge.space, draw=0, seed=0, steps=1)
-                self._linear = ridge.fit(self.problem("mse"), hparams).weights(1)
-        return self._linear
+        with self._ridge_lock:
+            if self._ridge is None:
+                problem = self.problem(self._dataset.splits["train"].inputs)
+                self._ridge = fit_ridge(problem, {"alpha": DEFAULT_ALPHA})
+        return self._ridge
 
     def lane_scores(self, sums: Sums, split: str) -> list[Scores]:
         """From `[lane, ...]` sums to each lane's scores."""
@@ -89,23 +110,35 @@ class Tables:
         return self._in_units(jax.device_get(sums), split)
 
     def _in_units(self, found: Sums, split: str) -> Scores:
-        rows = self.cell_rows[split]
-        sums = np.asarray(found.by_cell[: rows.size], np.float64)
-        means = sums.sum(axis=0) / rows.sum()
-        scale = 100 if self._dataset.classes else self._dataset.target_scale
-        cells = scale * sums[:, 0].reshape(rows.shape)
-        if self._dataset.classes:
-            metrics = 100 - 100 * means
-        else:
-            metrics = np.array([scale * means[0], scale * np.sqrt(means[1]), 100 * means[2]])
-        upper_edges = BIN_RATIO ** (np.arange(BINS) + 1.0 - BINS // 2)
-        radius = np.interp(COVERAGE * rows.sum(), np.cumsum(found.histogram), upper_edges)
-        return Scores(cells.sum(axis=1) / rows.sum(axis=1), metrics, cells, scale * float(radius))
+        rows, selecting = self.cell_rows[split], self._plan.metric
+        histogram = np.asarray(found.histogram)
+        row_sums = np.asarray(found.by_cell[: rows.size], np.float64)
+        columns, metrics, sums = iter(row_sums.T), {}, {}
+        for metric in metrics_of(self._target.task):
+            own = next(columns) if metric.row_error else ranking_errors(histogram[: rows.size])
+            # The histogram has counted outputs that are not numbers, but the sums show them.
+            sums[metric] = own if metric.row_error or np.isfinite(row_sums).all() else own * np.nan
+            error = metric.error(sums[metric].sum() / rows.sum())
+            metrics[metric.name] = float(
+                metric.flip(metric.scale(self._target) ** (1 / metric.power) * error)
+            )
+        cells = selecting.scale(self._target) * sums[selecting].reshape(rows.shape)
+        radius = np.nan
+        if histogram.ndim == 1:
+            upper_edges = BIN_RATIO ** (np.arange(BINS) + 1.0 - BINS // 2)
+            radius = np.interp(COVERAGE * rows.sum(), np.cumsum(histogram), upper_edges)
+        return Scores(
+            selecting.error(cells.sum(axis=1) / rows.sum(axis=1)),
+            metrics,
+            cells,
+            self._target.scale * float(radius),
+            lambda: probability_counts(histogram[:, :CURVE_CLASSES].sum(axis=0)),
+        )
 
     def _reciprocals(self, split: Split) -> np.ndarray:
         if not split.has_mape:
             return np.full(len(split.targets), np.nan, np.float32)
-        return (self._dataset.target_scale / np.abs(split.targets)).astype(np.float32)
+        return (self._target.scale / np.abs(split.targets)).astype(np.float32)
 
 
 def _chunk(parts: Sequence[np.ndarray], fill: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from wildtab_jax.models.forward import SCORING_PRECISION, apply_model
 from wildtab_jax.models.interface import Hparams
 from wildtab_jax.objectives.interface import Batch, Objective, Outputs, Params, State
 from wildtab_jax.penalties import Scalar
@@ -99,7 +100,7 @@ def score_lanes(
     def add_chunk(taken: Scalar, sums: Sums) -> Sums:
         rows = table.inputs[start + taken]
         inputs = jnp.broadcast_to(rows, (len(layout.programs), *rows.shape))
-        _, outputs = _forward(layout, one_run.SCORING_PRECISION, weights, inputs, hparams, None)
+        _, outputs = _forward(layout, SCORING_PRECISION, weights, inputs, hparams, None)
         added = jax.vmap(add_errors, (0, 0, None, None))(sums, outputs, table, start + taken)
         return _either(taken < count, added, sums)
 
@@ -192,7 +193,7 @@ def _forward(
             x, done = jax.lax.split(x, (count, len(x) - count))
             waiting.insert(0, done)
         results = [
-            jax.vmap(functools.partial(one_run.apply_model, precision, section.part))(
+            jax.vmap(functools.partial(apply_model, precision, section.part))(
                 next(remaining), own, *take((hparams, key), section)
             )
             for section, own in zip(level, divide(x, level), strict=True)

@@ -25,7 +25,7 @@ from wildtab_jax.trainer.layout import Layout, Section
 from wildtab_jax.trainer.optimizer import new_player
 from wildtab_jax.trainer.programs import Trainer
 from wildtab_jax.trainer.sampling import TrainTable
-from wildtab_jax.trainer.scoring import HeldOutTable, Sums, no_errors
+from wildtab_jax.trainer.scoring import HeldOutTable, Sums, Tally, no_errors
 from wildtab_jax.trainer.step import model_hparams
 
 
@@ -34,7 +34,7 @@ class Joint(NamedTuple):
 
     Attributes:
         examples: For each lane of the layout, a run like those that it will hold.
-        cells: How many the scores are summed in.
+        cells: What the scores are summed in.
         steps: How many a call of training loops for.
         chunks: How many a call of scoring loops for.
     """
@@ -44,7 +44,7 @@ class Joint(NamedTuple):
     machine: Machine
     table: TrainTable
     held_out: HeldOutTable
-    cells: int
+    cells: Tally
     steps: int
     chunks: int
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from wildtab_jax import devices
+from wildtab_jax.core import xla
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params, State
 from wildtab_jax.records import Arrays, Run
@@ -101,9 +102,7 @@ _run_keys = jax.jit(run_keys)
 
 
 # Every shape is compiled and then run a few times, so compiling quickly is what counts.
-@jax.jit(
-    static_argnames=("model", "inputs"), compiler_options={"xla_backend_optimization_level": 0}
-)
+@xla.jit(xla.FAST_COMPILE, static_argnames=("model", "inputs"))
 def _initial_variables(model: Model, inputs: int, key: jax.Array, hparams: Hparams) -> Params:
     return model.init(key, jnp.zeros((1, inputs)), hparams, train=False)
 

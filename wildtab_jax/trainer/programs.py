@@ -5,37 +5,27 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from wildtab_jax import devices
+from wildtab_jax.core import xla
+from wildtab_jax.models.forward import SCORING_PRECISION, apply_model
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.records import Run
 from wildtab_jax.trainer import lanes
 from wildtab_jax.trainer.lanes import Block
 from wildtab_jax.trainer.sampling import TrainTable
-from wildtab_jax.trainer.scoring import HeldOutTable, Sums, error_sums
+from wildtab_jax.trainer.scoring import HeldOutTable, Sums, Tally, error_sums
 from wildtab_jax.trainer.step import (
-    SCORING_PRECISION,
     Program,
     RunState,
     Spec,
-    apply_model,
     model_hparams,
     train_run,
 )
 
 _PROGRAMS_KEPT = 100
-_COMPILER_OPTIONS: dict[str, Any] = {
-    # XLA otherwise stops at 256 bits, even on processors with AVX-512.
-    "xla_cpu_prefer_vector_width": 512,
-    # Lets it see that the weights can be updated in place.
-    "xla_cpu_copy_insertion_use_region_analysis": True,
-}
-if jax.__version_info__ < (0, 13):  # an experimental option, in the versions known to have it
-    # The kernel library is the quicker at products, but far slower than XLA at fused reductions.
-    _COMPILER_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
 
 class Trainer(NamedTuple):
@@ -79,7 +69,7 @@ class Trainer(NamedTuple):
 
 
 def compile_trainer(
-    program: Program, example: Run, table: TrainTable, cells: int, count: int, most_steps: int
+    program: Program, example: Run, table: TrainTable, cells: Tally, count: int, most_steps: int
 ) -> Trainer:
     """Compiles for `count` lanes of runs like `example`, without allocating any of them."""
     machine, every = devices.local(), tuple(range(count))
@@ -130,15 +120,7 @@ def compile_once(function: Callable, static: tuple[Hashable, ...], shapes: tuple
 # A search may have hundreds of programs, and JAX's own cache would keep them all in memory.
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
 def _compile(function: Callable, static: tuple, shapes: tuple, tree: Any) -> Any:
-    jitted = jax.jit(functools.partial(function, *static), compiler_options=_COMPILER_OPTIONS)
-    lowered = jitted.lower(*tree.unflatten(shapes))
-    try:
-        return lowered.compile()
-    except jax.errors.JaxRuntimeError as error:
-        if "INTERNAL" not in str(error):
-            raise
-    # XLA's own GPU kernels cannot tile some of the transformer's products, which cuBLAS can do.
-    return lowered.compile({"xla_gpu_enable_triton_gemm": False})
+    return xla.compile_ahead(functools.partial(function, *static), tree.unflatten(shapes))
 
 
 def _train(
@@ -156,10 +138,10 @@ def _train(
     return (jax.lax.with_sharding_constraint(moved, devices.local().by_lane),)
 
 
-@jax.jit(static_argnames=("model", "cells"), compiler_options=_COMPILER_OPTIONS)
+@xla.jit(static_argnames=("model", "cells"))
 def _score(
     model: Model,
-    cells: int,
+    cells: Tally,
     weights: Params,
     hparams: Hparams,
     table: HeldOutTable,
@@ -173,18 +155,6 @@ def _score(
         return error_sums(outputs, cells, table, start, count)
 
     return _over_lanes(one_run, len(hparams["lr"]), (0, 0))(weights, hparams)
-
-
-@jax.jit(static_argnames="model", compiler_options=_COMPILER_OPTIONS)
-def predict(
-    model: Model, weights: Params, hparams: Hparams, chunks: jax.Array, count: Any
-) -> jax.Array:
-    """One run's `[chunk, row, output]` values, for the first `count` chunks of inputs."""
-
-    def fill(chunk: jax.Array, outputs: jax.Array) -> jax.Array:
-        return outputs.at[chunk].set(_outputs(model, weights, hparams, chunks[chunk]))
-
-    return jax.lax.fori_loop(0, count, fill, jnp.zeros((*chunks.shape[:2], model.outputs)))
 
 
 def _over_lanes(function: Callable, count: int, in_axes: tuple) -> Callable:

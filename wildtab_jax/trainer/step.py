@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 from jax.typing import ArrayLike
 
 from wildtab_jax import rng
+from wildtab_jax.models.forward import apply_model
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import (
     Batch,
@@ -21,9 +21,6 @@ from wildtab_jax.objectives.interface import (
 from wildtab_jax.penalties import Scalar, domain_risks
 from wildtab_jax.trainer.optimizer import Player, adamw
 from wildtab_jax.trainer.sampling import TrainTable, sample_batch
-
-_MATMUL_PRECISIONS = {"float32": "highest", "tf32": "high", "bfloat16": "BF16_BF16_F32"}
-SCORING_PRECISION = "float32"  # however a model was trained, so that its scores hold on any device
 
 
 class Program(NamedTuple):
@@ -89,20 +86,6 @@ def draw_step(
 def augmented(objective: Objective, batch: Batch, key: jax.Array) -> Batch:
     """The batch that the model sees. The `key` for dropout stays as it is under ERM."""
     return objective.augment(jax.random.fold_in(key, 0), batch) if objective.augment else batch
-
-
-def apply_model(
-    precision: str,
-    model: nn.Module,
-    weights: Params,
-    x: jax.Array,
-    hparams: Hparams,
-    key: jax.Array | None = None,
-) -> Any:
-    """Applies a model or one of its stages: in training if there is a `key` for dropout."""
-    with jax.default_matmul_precision(_MATMUL_PRECISIONS[precision]):
-        rngs = None if key is None else {"dropout": key}
-        return model.apply(weights, x, hparams, train=key is not None, rngs=rngs)
 
 
 def by_domain(

@@ -36,7 +36,7 @@ def fit_column(column: Column, rows: np.ndarray, settings: Data) -> Number | Cat
     if name not in (*settings.categorical, *settings.numeric) and looks_like_dates(column, rows):
         return Ignored(name, DATES)
     if name in settings.categorical or not (
-        name in settings.numeric or _holds_numbers(column, rows, settings)
+        name in settings.numeric or holds_numbers(column, rows, settings)
     ):
         return _fit_category(column, rows, settings)
     if name not in settings.numeric and _is_id(name, column.numbers.values[rows]):
@@ -91,7 +91,7 @@ def _fit_category(column: Column, rows: np.ndarray, settings: Data) -> Category 
     return Category(column.name, tuple(levels), shares, fit_spelling(column.name, settings))
 
 
-def _holds_numbers(column: Column, rows: np.ndarray, settings: Data) -> bool:
+def holds_numbers(column: Column, rows: np.ndarray, settings: Data) -> bool:
     """Whether it is a measurement, in spite of some text. Labels may start with digits too."""
     if column.kind == "boolean" or (units := column.numbers.units) is None:
         return column.kind != "boolean"

@@ -54,7 +54,7 @@ def with_dates(
 def _fit_gap(
     table: Table, name: str, readings: dict[str, Time], rows: np.ndarray, settings: Data
 ) -> Gap | Ignored:
-    """Adds the column's reading to `readings`, whose first is the date that all are measured from."""
+    """Adds the column's reading to `readings`, whose first is the date to measure from."""
     try:
         readings[name] = _fit_dates(table[name], rows, readings, settings)
     except UserError:

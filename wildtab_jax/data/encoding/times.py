@@ -74,40 +74,30 @@ class Time:
     def read_new(self, column: Column, rows: Positions) -> np.ndarray:
         """Dates in any rows. One in another spelling than training's must have just one reading."""
         times = self.read(column, rows)
-        if np.isnat(times).any() and column.kind != "date":
-            cells, is_failed = (
-                _tidied(column.text.spellings),
-                np.zeros(len(column.text.spellings), np.bool_),
-            )
-            is_failed[column.text.codes[rows][np.isnat(times)]] = True
-            others, known = (
-                np.full(len(cells), np.datetime64("NaT", "us")),
-                set(map(dates.SHAPE_OF.get, self.formats)),
-            )
-            is_unclear = np.zeros(len(cells), np.bool_)
-            for each in dates.other_formats(known):
-                found = dataclasses.replace(self, formats=[each])._read_text(
-                    cells.where(is_failed, "")
-                )
-                is_unclear |= ~np.isnat(found) & ~np.isnat(others) & (found != others)
-                others = np.where(np.isnat(others), found, others)
-            is_unclear |= (
-                np.isnat(others) & is_failed & self.is_strict & ~cells.str.lower().isin(NO_NUMBER)
-            )
-            if is_unclear.any():
-                raise UserError(
-                    f"In column {column.name!r}, {cells[is_unclear].iloc[0]!r} is not a date as training's were "
-                    "written, and has no one other reading. Set data.date_format, or write it as 2021-03-31."
-                )
-            times = np.where(np.isnat(times), others[column.text.codes[rows]], times)
-        if (
-            not self.zone
-            and (odd := (_are_zoned(column, rows) != self.is_zoned) & ~np.isnat(times)).any()
-        ):
+        if column.kind != "date" and (unread := np.isnat(times)).any():
+            indices, codes = np.unique(column.text.codes[rows][unread], return_inverse=True)
+            cells = _tidied(column.text.spellings.take(indices))
+            times[unread] = self._read_otherwise(cells, column.name)[codes]
+        is_odd = (_are_zoned(column, rows) != self.is_zoned) & ~np.isnat(times)
+        if not self.zone and is_odd.any():
+            example = column.cell(np.arange(len(column))[rows][is_odd][0])
             raise UserError(
-                f"In column {column.name!r}, {column.cell(np.arange(len(column))[rows][odd][0])!r} names "
-                f"{'no' if self.is_zoned else 'a'} time zone, unlike the times in training. Set "
-                "data.time_zone for the times that name none, as in UTC or Europe/Paris."
+                f"In column {column.name!r}, {example!r} names {'no' if self.is_zoned else 'a'} "
+                "time zone, unlike the times in training. Set data.time_zone for the times that "
+                "name none, as in UTC or Europe/Paris."
+            )
+        return times
+
+    def _read_otherwise(self, cells: pd.Series, column: str) -> np.ndarray:
+        formats = dates.other_formats({dates.SHAPE_OF.get(each) for each in self.formats})
+        readings = [Time([each], self.zone)._read_text(cells) for each in formats]
+        times = np.fmin.reduce(readings)
+        is_text = np.isnat(times) & ~cells.str.lower().isin(NO_NUMBER).to_numpy()
+        if (unclear := (times < np.fmax.reduce(readings)) | (is_text & self.is_strict)).any():
+            raise UserError(
+                f"In column {column!r}, {cells[unclear].iloc[0]!r} is not written as the dates in "
+                "training were, and has no one other reading. Set data.date_format, or write it "
+                "as in 2021-03-31."
             )
         return times
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.target import Target
 from wildtab_jax.data.dataset import Dataset, Inputs, assemble, encode_inputs
 from wildtab_jax.data.encoding.codes import usual_codes
 from wildtab_jax.data.encoding.columns import Encoding, from_json, to_json
@@ -70,9 +71,6 @@ def load_shifts(settings: Data, refit: bool = False) -> Dataset:
         columns = [from_json(each) for each in summary["columns"]]
         return Inputs(np.load(folder / "values.npy", mmap_mode="r"), columns, summary["digest"])
 
-    dataset = assemble(rows, make_inputs, task.classes)
+    dataset = assemble(rows, make_inputs, Target(task.roles[0].column, task.classes))
     notes = [*filter(None, [parsed.caveat]), *task.notes, *dataset.notes]
-    readings = {"target": {"kind": "number"}}
-    return dataclasses.replace(
-        dataset, roles=task.roles, notes=notes, caveat=parsed.caveat, readings=readings
-    )
+    return dataclasses.replace(dataset, roles=task.roles, notes=notes, caveat=parsed.caveat)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
-from wildtab_jax.data.dataset import Rows
+from wildtab_jax.data.dataset import Role, Rows
 from wildtab_jax.data.shifts.parse import Parsed
 from wildtab_jax.data.shifts.published import VESSEL_INPUTS, WEATHER_FACTS
 from wildtab_jax.data.splitting import split
@@ -30,7 +30,7 @@ _WEATHER_SPLITS = {
 class Task(NamedTuple):
     rows: Rows
     inputs: Sequence[str]
-    roles: dict[str, str]
+    roles: list[Role]
     notes: list[str]
     classes: Sequence[str] = ()
 
@@ -61,11 +61,11 @@ def vessel(parsed: Parsed, settings: Data) -> Task:
         "valid_out is later than train, but its wind interval also occurs in train.",
         *_shared_notes(usable),
     ]
-    roles = {
-        "power": "target: number",
-        _WIND: f"source: {len(sources.categories)} bins",
-        "time_id": "time: number",
-    }
+    roles = [
+        Role("power", "target", "number"),
+        Role(_WIND, "source", f"{len(sources.categories)} bins"),
+        Role("time_id", "time", "number"),
+    ]
     return Task(
         Rows(np.arange(len(files)), splits, power, sources, times), VESSEL_INPUTS, roles, notes
     )
@@ -80,16 +80,19 @@ def weather(parsed: Parsed, settings: Data) -> Task:
         targets = pd.Index(_WEATHER_CLASSES).get_indexer(parsed.read("fact_cwsm_class"))
         usable &= targets >= 0
         classes = [str(code) for code in _WEATHER_CLASSES]
-        roles = {"fact_cwsm_class": f"target: {len(classes)} classes"}
+        roles = [Role("fact_cwsm_class", "target", f"{len(classes)} classes")]
     else:
         targets = parsed.read("fact_temperature").to_numpy()
         usable &= np.isfinite(targets)
-        classes, roles = [], {"fact_temperature": "target: number"}
+        classes, roles = [], [Role("fact_temperature", "target", "number")]
     splits = np.where(
         usable, np.asarray(parsed.files().rename_categories(_WEATHER_SPLITS)), split.UNUSED
     )
     times = pd.to_datetime(parsed.read("fact_time"), unit="s").to_numpy("datetime64[us]")
-    roles |= {"climate": f"source: {len(_CLIMATES)} labels", "fact_time": "time: date"}
+    roles += [
+        Role("climate", "source", f"{len(_CLIMATES)} labels"),
+        Role("fact_time", "time", "date"),
+    ]
     inputs = [name for name in parsed.columns if name not in WEATHER_FACTS]
     rows = Rows(np.arange(len(splits)), splits, targets, sources, times)
     return Task(rows, inputs, roles, _shared_notes(usable), classes)
