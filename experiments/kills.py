@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wildtab_jax.records import RunId
+from wildtab_jax.core.records import RunId
 from wildtab_jax.store.checkpoints import Checkpoints
 
 SEARCH = (

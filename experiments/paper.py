@@ -18,17 +18,19 @@ import jax
 
 from experiments import paper_tables
 from experiments.paper_tables import Row
+from wildtab_jax.analysis.results import Results
+from wildtab_jax.analysis.search_curves import search_curves
+from wildtab_jax.analysis.verdict import compare_with_erm
 from wildtab_jax.cli.overrides import take_overrides
 from wildtab_jax.commands.prepare import prepare
 from wildtab_jax.commands.search import complete
 from wildtab_jax.config import Config, load_config
-from wildtab_jax.console import new_console
-from wildtab_jax.devices import cache_compilations
-from wildtab_jax.errors import UserError, run_command
-from wildtab_jax.methods import find_methods
-from wildtab_jax.records import HELD_OUT_SPLITS, TEST_SPLITS
-from wildtab_jax.report import canvas, data_figures, figures, findings
-from wildtab_jax.report.results import Results
+from wildtab_jax.core.console import new_console
+from wildtab_jax.core.devices import cache_compilations
+from wildtab_jax.core.errors import UserError, run_command
+from wildtab_jax.core.records import HELD_OUT_SPLITS, TEST_SPLITS
+from wildtab_jax.planning.methods import find_methods
+from wildtab_jax.report import canvas, data_figures, figures
 from wildtab_jax.sweep.describe import describe_study
 
 REGRESSION = ("configs/vpower_s.py", "configs/vpower_r.py", "configs/weather.py")
@@ -153,10 +155,10 @@ def draw(name: str, study: Study, args: argparse.Namespace) -> None:
             )
         elif name == "verdict":
             results = train(study)
-            figure = findings.compare_with_erm(results, rule) and figures.verdict(results, rule)
+            figure = compare_with_erm(results, rule) and figures.verdict(results, rule)
         else:
             results = train(study)
-            curves = findings.search_curves(
+            curves = search_curves(
                 results, rule, oracle=args.oracle, replacement=not args.without_replacement
             )
             figure = curves and figures.search_curves(curves, results.metric)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from wildtab_jax.analysis.results import Results
 from wildtab_jax.core.metrics import METRICS
 from wildtab_jax.report import numbers
-from wildtab_jax.report.results import Results
 
 _KEY = ["data", "model", "objective", "train_fraction", "selection", "split"]
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.core.records import HELD_OUT_SPLITS
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.dataset import Dataset, Split
-from wildtab_jax.records import HELD_OUT_SPLITS
 
 
 class Shape(NamedTuple):

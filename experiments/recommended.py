@@ -21,14 +21,14 @@ from wildtab_jax import api
 from wildtab_jax.commands.prepare import prepare
 from wildtab_jax.commands.search import complete
 from wildtab_jax.config import Config, installed_config, load_config
-from wildtab_jax.console import new_console
+from wildtab_jax.core.console import new_console
+from wildtab_jax.core.devices import cache_compilations
 from wildtab_jax.data.bundled import FLIGHTS
 from wildtab_jax.data.reading.files import read_table
 from wildtab_jax.data.roles import read_roles
 from wildtab_jax.data.splitting import split
-from wildtab_jax.devices import cache_compilations
-from wildtab_jax.recommend import recipe
-from wildtab_jax.recommend.build import candidates, gather
+from wildtab_jax.recipe import blend
+from wildtab_jax.recipe.build import candidates, gather
 from wildtab_jax.sweep.run import Sweep
 
 TABLES: dict[str, dict[str, Any]] = {
@@ -101,10 +101,10 @@ def variants(sweep: Sweep) -> dict[str, float]:
         kept = np.isin(evidence.families, families or ("mlp", "residual", "trees"))
         changed = evidence._replace(**changes)
         runs = ("predictions", "families", "in_domain_errors")
-        blend = recipe.choose(
+        mixed = blend.choose(
             changed._replace(**{each: getattr(changed, each)[kept] for each in runs})
         )
-        outputs = blend.predict(predictions[kept])
+        outputs = mixed.predict(predictions[kept])
         return float(np.abs(everyone.target.in_units(outputs) - test.targets).mean())
 
     return {

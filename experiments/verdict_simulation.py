@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.report.statistics import paired_interval
+from wildtab_jax.analysis.statistics import paired_interval
 
 METHODS, PERIODS = 10, 8
 

@@ -7,7 +7,7 @@ import pytest
 import submitit  # noqa: F401  Its import closes log streams, so it must precede pytest's own.
 
 from tests.helpers import Project, assert_matches
-from wildtab_jax import devices
+from wildtab_jax.core import devices
 
 # Many tests are of what holds on a CPU alone, so they use an accelerator only if asked to.
 jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))

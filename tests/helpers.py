@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wildtab_jax import devices
 from wildtab_jax.config import freeze
 from wildtab_jax.config.schema import overlay
+from wildtab_jax.core import devices
 from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.reading.column import Column, Part
 from wildtab_jax.data.reading.typed import simplified
 from wildtab_jax.main import main
-from wildtab_jax.plan import Batch
+from wildtab_jax.planning.plan import Batch
 from wildtab_jax.planning.search import make_search
 from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import column_of, make_config
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.encoding.labels import read_labels
 from wildtab_jax.data.encoding.quantity import fit_quantity
 from wildtab_jax.data.encoding.times import fit_time
 from wildtab_jax.data.reading.files import read_table
 from wildtab_jax.data.reading.numbers import parse_cell, parse_cells
-from wildtab_jax.errors import UserError
 
 EVERY = slice(None)
 

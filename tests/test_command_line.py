@@ -6,7 +6,7 @@ import pytest
 
 from tests.helpers import plan_for, train
 from wildtab_jax.config import load_config
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.objectives import OBJECTIVES
 from wildtab_jax.sweep import sizing
 

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from tests.helpers import assert_close, flags, plan_for, train, train_alone
-from wildtab_jax import devices
-from wildtab_jax.errors import UserError
+from wildtab_jax.core import devices
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.sweep import sizing
@@ -246,8 +246,8 @@ def test_a_gpu_that_jax_cannot_use_is_pointed_out(tmp_path, monkeypatch):
 
 def test_the_compilation_cache_goes_on_saving_after_a_kill_inside_an_entry(tmp_path):
     script = """
-import sys, jax, numpy, wildtab_jax.devices
-wildtab_jax.devices.cache_compilations()
+import sys, jax, numpy, wildtab_jax.core.devices
+wildtab_jax.core.devices.cache_compilations()
 jax.jit(lambda x: x + 1)(numpy.ones(int(sys.argv[1])))
 """
 

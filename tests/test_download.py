@@ -16,10 +16,10 @@ import pytest
 
 from tests.helpers import ROOT
 from wildtab_jax import __version__
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.shifts import download as module
 from wildtab_jax.data.shifts.download import download
 from wildtab_jax.data.shifts.published import Archive
-from wildtab_jax.errors import UserError
 
 CONTENT, OTHER = (random.Random(seed).randbytes(800_000) for seed in (0, 1))
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import column_of, flags, make_config, make_table, plan_for
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.encoding.fit import fit_column
 from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
-from wildtab_jax.errors import UserError
 
 RANDOM = np.random.default_rng(0)
 NORMAL = RANDOM.normal(20, 5, 1000)

@@ -5,7 +5,7 @@ import pytest
 
 from experiments import paper, paper_tables
 from tests.helpers import ROLES, SMALL, make_table
-from wildtab_jax.report.results import load_results
+from wildtab_jax.analysis.results import load_results
 
 NAME = "=1+1 <b>50%_a $x$"
 

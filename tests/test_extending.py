@@ -9,15 +9,15 @@ import pytest
 from experiments.kills import differences
 from tests.helpers import flags, plan_for, train
 from tests.test_penalties import outputs_with
-from wildtab_jax import rng
-from wildtab_jax.errors import UserError
+from wildtab_jax.core import rng
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.records import OBJECTIVE_NAMES
 from wildtab_jax.launch import handover
 from wildtab_jax.layers import dropout
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.objectives import OBJECTIVES, Adversary, Batch, Definition, Objective, objective
 from wildtab_jax.objectives.regression import mix_similar_rows
 from wildtab_jax.planning.search import Search
-from wildtab_jax.records import OBJECTIVE_NAMES
 from wildtab_jax.spaces import log_uniform, uniform, whole
 
 WEIGHT = {"weight": log_uniform(1, 0.1, 10)}

@@ -46,7 +46,9 @@ def test_a_workdirs_weights_give_its_scores(method):
 
 def test_a_workdirs_unfinished_runs_resume(tmp_path):
     workdir = shutil.copytree(FORMATS / "workdir_2", tmp_path / "old")
-    settings = flatten(study.read_study(workdir).config.as_settings()) | {"objectives": "erm,dann,group_dro"}
+    settings = flatten(study.read_study(workdir).config.as_settings()) | {
+        "objectives": "erm,dann,group_dro"
+    }
     assert (api.load(workdir).runs["status"] == "unfinished").sum() == 4
     resumed, fresh = (
         api.run(default_config(), each, data=TABLE, settings=settings, quiet=True).runs

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from tests.helpers import assert_close, assert_same_run, make_table, plan_for, train, train_alone
-from wildtab_jax import devices, penalties
+from wildtab_jax import penalties
+from wildtab_jax.core import devices
+from wildtab_jax.core.records import PAPER_OBJECTIVES
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.objectives import OBJECTIVES, objective
-from wildtab_jax.records import PAPER_OBJECTIVES
 from wildtab_jax.spaces import uniform, whole
 from wildtab_jax.sweep import sizing
 from wildtab_jax.trainer.scoring import masked_sums

@@ -12,7 +12,7 @@ import pytest
 
 from experiments.kills import differences
 from tests.helpers import flags
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.launch import status, submit
 from wildtab_jax.launch.task import SliceTask
 from wildtab_jax.store.checkpoints import Checkpoints

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import assert_same_run, make_table, plan_for, train
-from wildtab_jax import rng
 from wildtab_jax.config import load_config
-from wildtab_jax.methods import find_methods
+from wildtab_jax.core import rng
+from wildtab_jax.core.records import PAPER_OBJECTIVES
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constants
-from wildtab_jax.plan import Batch
-from wildtab_jax.records import PAPER_OBJECTIVES
+from wildtab_jax.planning.methods import find_methods
+from wildtab_jax.planning.plan import Batch
 
 SMALL = {
     "mlp_plr": {"search.space.frequencies": "4,8", "search.space.embedding": "4,8"},

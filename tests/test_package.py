@@ -12,16 +12,14 @@ from wildtab_jax.data.bundled import FLIGHTS
 
 # From the bottom up. docs/development.md says what each module owns.
 LAYERS = [
-    {"errors", "records", "risks", "rng", "spaces", "console", "groups", "plain"},
-    {"files", "core"},
-    {"penalties", "config", "devices", "layers"},
-    {"objectives", "models", "baselines", "data", "search"},
-    {"trainer", "store", "selection"},
-    {"methods", "predict"},
-    {"plan"},
-    {"planning"},
+    {"spaces"},
+    {"core"},
+    {"penalties", "layers", "config"},
+    {"objectives", "models", "baselines", "data"},
+    {"store", "trainer"},
+    {"predict", "analysis", "planning"},
     {"sweep", "report"},
-    {"recommend"},
+    {"recipe"},
     {"commands"},
     {"api", "launch"},
     {"cli"},

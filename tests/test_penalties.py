@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from wildtab_jax import penalties
 from wildtab_jax.objectives import robust
 from wildtab_jax.objectives.interface import Outputs
-from wildtab_jax.risks import row_losses
+from wildtab_jax.penalties.risks import row_losses
 
 FEATURE_PENALTIES = [penalties.coral, penalties.mmd, penalties.bottleneck]
 RISK_PENALTIES = [penalties.vrex, lambda risks: penalties.eqrm(risks, 0.9)]

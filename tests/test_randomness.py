@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from wildtab_jax import rng
+from wildtab_jax.core import rng
 from wildtab_jax.layers import Linear, relu_dropout
 from wildtab_jax.models.mlp import MLP
 from wildtab_jax.trainer.sampling import TrainTable, sample_batch

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import flags, make_config, make_table
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.reading import limits
 from wildtab_jax.data.reading.files import read_table
-from wildtab_jax.errors import UserError
 
 TABLE = make_table(rows=600, sites=6).assign(
     price=lambda table: (1500 * table["a"]).round(2),

@@ -8,7 +8,7 @@ from tests.helpers import make_table
 from wildtab_jax import api
 from wildtab_jax.core.metrics import METRICS
 from wildtab_jax.core.target import Target
-from wildtab_jax.recommend import recipe
+from wildtab_jax.recipe import blend
 
 SETTINGS = {"recommend": True, "baselines": "ridge,xgboost", "search.space.trees": 8}
 SETTINGS |= {"search.draws": 3, "search.space.lr": "0.003,0.03"}
@@ -17,7 +17,7 @@ SETTINGS |= {"search.draws": 3, "search.space.lr": "0.003,0.03"}
 def evidence(predictions, families=None, targets=None, **changes):
     predictions = np.asarray(predictions, float)[:, :, None]
     runs, rows, _ = predictions.shape
-    known = recipe.Evidence(
+    known = blend.Evidence(
         predictions,
         np.arange(runs) if families is None else np.array(families),
         np.ones(runs),
@@ -32,14 +32,14 @@ def evidence(predictions, families=None, targets=None, **changes):
 
 
 def test_families_are_mixed_so_that_their_errors_cancel():
-    blend = recipe.choose(evidence([[1] * 4, [-3] * 4, [50] * 4]))
-    np.testing.assert_allclose(blend.shares, [0.75, 0.25, 0])
+    mixed = blend.choose(evidence([[1] * 4, [-3] * 4, [50] * 4]))
+    np.testing.assert_allclose(mixed.shares, [0.75, 0.25, 0])
 
 
 def test_the_best_fifth_of_a_family_is_judged_on_both_validation_splits():
     out_of_domain, in_domain = np.array([1.0, 2, 3, *[5] * 7]), np.array([9.0, *[1] * 9])
     known = evidence(np.tile(out_of_domain[:, None], 4), [0] * 10, in_domain_errors=in_domain)
-    np.testing.assert_allclose(recipe.choose(known).shares, [0, 0.5, 0.5, *[0] * 7])
+    np.testing.assert_allclose(blend.choose(known).shares, [0, 0.5, 0.5, *[0] * 7])
 
 
 @pytest.mark.parametrize(
@@ -52,27 +52,27 @@ def test_the_best_fifth_of_a_family_is_judged_on_both_validation_splits():
     ],
 )
 def test_only_a_bias_that_every_quarter_shows_is_removed(targets, has_time, offset):
-    assert recipe.choose(evidence([[0] * 4], targets=targets, has_time=has_time)).offset == offset
+    assert blend.choose(evidence([[0] * 4], targets=targets, has_time=has_time)).offset == offset
 
 
 def test_cross_fitting_hides_each_row_from_the_blend_that_predicts_it():
     # Among many runs of pure noise, some will suit any rows that are allowed to choose them.
     random = np.random.default_rng(0)
     known = evidence(random.normal(size=(300, 16)), targets=random.normal(size=16))
-    chosen, unchosen = recipe.choose(known).predict(known.predictions), recipe.cross_fitted(known)
+    chosen, unchosen = blend.choose(known).predict(known.predictions), blend.cross_fitted(known)
     assert (
         np.abs(unchosen[:, 0] - known.targets).mean()
         > 2 * np.abs(chosen[:, 0] - known.targets).mean()
     )
     moved = known._replace(targets=known.targets + 9 * (known.quarters == 1))
-    np.testing.assert_array_equal(recipe.cross_fitted(moved)[4:8], unchosen[4:8])
+    np.testing.assert_array_equal(blend.cross_fitted(moved)[4:8], unchosen[4:8])
 
 
 def test_intervals_cover_nine_in_ten_at_every_level():
     random = np.random.default_rng(0)
     levels = random.uniform(0, 10, (2, 20_000))
     targets = levels + (1 + levels / 2) * random.normal(size=levels.shape)
-    radius = recipe.calibrate(levels[0], targets[0], floor=0)
+    radius = blend.calibrate(levels[0], targets[0], floor=0)
     inside = np.abs(targets[1] - levels[1]) <= radius.at(levels[1])
     np.testing.assert_allclose(
         [inside[levels[1] < 2].mean(), inside[levels[1] > 8].mean()], 0.9, atol=0.02

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from tests.helpers import as_params, assert_matches, reference
-from wildtab_jax import penalties, rng
+from wildtab_jax import penalties
+from wildtab_jax.analysis.selection import best_per_seed, mean_and_stderr
+from wildtab_jax.core import rng
+from wildtab_jax.core.records import Record, Run, RunId
 from wildtab_jax.models.mlp import MLP
 from wildtab_jax.objectives import OBJECTIVES, Batch
 from wildtab_jax.objectives.adversarial import discriminate
-from wildtab_jax.records import Record, Run, RunId
-from wildtab_jax.selection import best_per_seed, mean_and_stderr
 from wildtab_jax.trainer.optimizer import new_player
 from wildtab_jax.trainer.step import Program, RunState, train_step
 

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from tests.helpers import as_layer, as_params, assert_matches, reference
-from wildtab_jax import config, rng
+from wildtab_jax import config
+from wildtab_jax.analysis.statistics import expected_performance
+from wildtab_jax.core import rng
+from wildtab_jax.core.records import Run, RunId
 from wildtab_jax.models import build_model
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.models.mlp import MLP
 from wildtab_jax.models.transformer import FTTransformer
-from wildtab_jax.records import Run, RunId
-from wildtab_jax.report.statistics import expected_performance
 
 pytestmark = pytest.mark.reference
 

@@ -11,8 +11,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.helpers import make_table
-from wildtab_jax.report import findings
-from wildtab_jax.report.results import load_results
+from wildtab_jax.analysis.results import load_results
+from wildtab_jax.analysis.verdict import compare_with_erm
+from wildtab_jax.report.answer import answer
 
 pytestmark = pytest.mark.page
 
@@ -90,12 +91,11 @@ def test_the_verdict_is_about_the_reported_errors_and_finds_a_plain_gain(project
     project.search(SETTINGS | {"search.space.lr": 1e-6, "search.seeds": 3})
     results = load_results(project.workdir)
     for rule in ("average_out", "worst_in"):
-        for method, comparison in findings.compare_with_erm(results, rule).items():
+        for method, comparison in compare_with_erm(results, rule).items():
             own, erm = (results.score(each, rule, "test_out", "mae")[0] for each in (method, "erm"))
             assert comparison.interval.estimate == pytest.approx(own - erm, abs=1e-5)
     assert (
-        findings.answer(results, "average_out")[0]
-        == "Clearly better than ERM out of domain, by MAE: ridge."
+        answer(results, "average_out")[0] == "Clearly better than ERM out of domain, by MAE: ridge."
     )
 
 
@@ -109,10 +109,8 @@ def test_a_method_is_never_better_than_its_own_copy(project):
         for record in results.records
     ]
     doubled = dataclasses.replace(results, records=[*results.records, *copies])
-    np.testing.assert_array_equal(
-        findings.compare_with_erm(doubled, "average_out")["irm"].interval, 0
-    )
-    assert findings.answer(doubled, "average_out")[0].startswith("Nothing is clearly better")
+    np.testing.assert_array_equal(compare_with_erm(doubled, "average_out")["irm"].interval, 0)
+    assert answer(doubled, "average_out")[0].startswith("Nothing is clearly better")
 
 
 def test_a_method_with_more_tries_than_erm_gets_no_verdict(project):

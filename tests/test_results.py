@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from tests.helpers import make_table
-from wildtab_jax.records import RULES, Record, Run, RunId
-from wildtab_jax.selection import best_checkpoint, best_per_seed
+from wildtab_jax.analysis.selection import best_checkpoint, best_per_seed
+from wildtab_jax.core.records import RULES, Record, Run, RunId
 
 
 def record(errors, draw=0):

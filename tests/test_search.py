@@ -5,15 +5,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.helpers import plan_for
-from wildtab_jax import search
 from wildtab_jax.config import Model
 from wildtab_jax.core.families import find_family
 from wildtab_jax.objectives import OBJECTIVES
+from wildtab_jax.planning import draws
 
 EVERYTHING = {**find_family("mlp", Model(), {}).space}
 for definition in list(OBJECTIVES.values())[:10]:
     EVERYTHING |= definition.space
-DRAWS = [search.sample(EVERYTHING, draw, seed=0, steps=20_000) for draw in range(1, 3001)]
+DRAWS = [draws.sample(EVERYTHING, draw, seed=0, steps=20_000) for draw in range(1, 3001)]
 
 
 def drawn(name):
@@ -21,7 +21,7 @@ def drawn(name):
 
 
 def test_draw_zero_is_the_papers_defaults():
-    assert search.sample(EVERYTHING, 0, 1, 20_000) == {
+    assert draws.sample(EVERYTHING, 0, 1, 20_000) == {
         "layers": 4,
         "dropout": 0,
         "lr": 1e-4,
@@ -79,17 +79,17 @@ def test_discrete_draws_follow_the_papers_tables():
 
 
 def test_short_runs_shrink_drawn_lengths_but_not_pinned_ones():
-    space = search.edit(EVERYTHING, {"burnin": (700,)})
-    assert search.sample(space, 0, 0, steps=2000)["irm_anneal"] == 50
-    assert search.sample(space, 0, 0, steps=10**6)["irm_anneal"] == 500
-    assert search.sample(space, 1, 0, steps=2000)["irm_anneal"] == DRAWS[0]["irm_anneal"] // 10
-    assert search.sample(space, 1, 0, steps=2000)["burnin"] == 700
+    space = draws.edit(EVERYTHING, {"burnin": (700,)})
+    assert draws.sample(space, 0, 0, steps=2000)["irm_anneal"] == 50
+    assert draws.sample(space, 0, 0, steps=10**6)["irm_anneal"] == 500
+    assert draws.sample(space, 1, 0, steps=2000)["irm_anneal"] == DRAWS[0]["irm_anneal"] // 10
+    assert draws.sample(space, 1, 0, steps=2000)["burnin"] == 700
 
 
 @given(name=st.sampled_from(["lr", "dropout", "beta1", "disc_lr", "eta"]), draw=st.integers(0, 30))
 def test_a_range_holds_every_draw_and_moves_nothing_unrelated(name, draw):
-    edited = search.sample(search.edit(EVERYTHING, {name: (0.2, 0.3)}), draw, 0, 20_000)
-    original = search.sample(EVERYTHING, draw, 0, 20_000)
+    edited = draws.sample(draws.edit(EVERYTHING, {name: (0.2, 0.3)}), draw, 0, 20_000)
+    original = draws.sample(EVERYTHING, draw, 0, 20_000)
     assert 0.2 <= edited[name] <= 0.3
     followers = {"disc_lr", "lr_after_burnin"} if name == "lr" else set()
     assert {key for key in edited if edited[key] != original[key]} == {name} | followers

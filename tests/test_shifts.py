@@ -15,9 +15,9 @@ import pytest
 from experiments.made_up_shifts import write_vessel, write_weather
 from tests.helpers import SMALL
 from wildtab_jax.config import load_config
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.shifts.published import PUBLISHED, VESSEL_INPUTS
-from wildtab_jax.errors import UserError
 
 CONFIGS = ["vpower_r", "vpower_s", "weather", "weather_classification"]
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from tests.helpers import assert_same_run, make_config, make_table, plan_for, train
 from wildtab_jax.config import load_config
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.splitting.domains import MIN_DOMAIN_ROWS, pool
-from wildtab_jax.errors import UserError
 
 TABLE = make_table()
 
@@ -263,6 +263,27 @@ def test_a_table_saved_twice_has_no_twins_across_splits(fields):
     assert "rows repeat another" in " ".join(dataset.notes)
     assert 0.08 < len(dataset.splits["test_in"].rows) / len(dataset.splits["train"].rows) < 0.3
     assert twin_splits(prepare(table, duplicates="apart", **fields), table).max() > 1
+
+
+def test_a_copy_in_another_spelling_or_precision_is_a_twin():
+    copy = TABLE.astype(dict.fromkeys("aby", np.float32)).assign(kind=TABLE["kind"].str.upper())
+    both, same = (prepare(pd.concat([TABLE, each], ignore_index=True)) for each in (copy, TABLE))
+    np.testing.assert_array_equal(both.splits["test_in"].rows, same.splits["test_in"].rows)
+
+
+@pytest.mark.parametrize(
+    ("days", "code"),
+    [
+        (TABLE["day"], pd.Timestamp("1900-01-01")),
+        (TABLE["day"].astype(str), "9999-12-31"),
+        (TABLE["day"].dt.day_of_year, -999),
+    ],
+)
+def test_a_placeholder_in_the_time_needs_the_users_word(days, code):
+    table = TABLE.assign(day=days.mask(TABLE.index < 7, code))
+    with pytest.raises(UserError, match=f"data.missing.day={str(code)[:10]} "):
+        prepare(table)
+    assert "7 rows with no time" in prepare(table, missing=str(code)[:10]).notes[0]
 
 
 def test_a_copy_of_a_training_row_in_a_later_period_is_left_out():

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from tests.helpers import assert_same_run, make_table
-from wildtab_jax.files import atomic
-from wildtab_jax.records import Record, Run, RunId, Snapshot
+from wildtab_jax.core.files import atomic
+from wildtab_jax.core.records import Record, Run, RunId, Snapshot
 from wildtab_jax.store.checkpoints import Checkpoints
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from tests.helpers import assert_same_run, make_table, plan_for, train
+from wildtab_jax.analysis.selection import best_checkpoint
+from wildtab_jax.core.records import RULES
 from wildtab_jax.objectives import OBJECTIVES
-from wildtab_jax.plan import Batch
-from wildtab_jax.records import RULES
-from wildtab_jax.selection import best_checkpoint
+from wildtab_jax.planning.plan import Batch
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.batch import train_batch
 from wildtab_jax.sweep.tables import Tables

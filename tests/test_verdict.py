@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from experiments.verdict_simulation import WORLDS, winner_rate
-from wildtab_jax.report.statistics import paired_interval
+from wildtab_jax.analysis.statistics import paired_interval
 
 
 @pytest.mark.parametrize("axis", range(3))

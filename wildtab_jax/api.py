@@ -14,6 +14,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
+from wildtab_jax.analysis.results import Results, load_results
+from wildtab_jax.analysis.verdict import compare_with_erm
 from wildtab_jax.commands import choose
 from wildtab_jax.commands.export import export as export_command
 from wildtab_jax.commands.plan import preview
@@ -22,15 +24,15 @@ from wildtab_jax.commands.prepare import prepare
 from wildtab_jax.commands.report import publish, read_splits
 from wildtab_jax.commands.search import complete
 from wildtab_jax.config import IN_MEMORY, Config, installed_config, load_config, override
-from wildtab_jax.console import new_console
+from wildtab_jax.core.console import new_console
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import user_path
 from wildtab_jax.data.reading.typed import Frame
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import user_path
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.objectives import Definition
 from wildtab_jax.predict.predictor import Predictor
-from wildtab_jax.report import deployment, findings, page, tables
-from wildtab_jax.report.results import Results, load_results
+from wildtab_jax.report import deployment, page, tables
+from wildtab_jax.report.answer import answer
 
 __all__ = [
     "Predictor",
@@ -94,7 +96,7 @@ class Report:
         """Each method's test_out error minus ERM's, with its interval."""
         rows = [
             (method, each.verdict, *each.interval, each.wins, each.seeds)
-            for method, each in findings.compare_with_erm(self._results, self.selection).items()
+            for method, each in compare_with_erm(self._results, self.selection).items()
         ]
         columns = ["method", "verdict", "difference", "low", "high", "seeds_won", "seeds"]
         return pd.DataFrame(rows, columns=columns).set_index("method")
@@ -125,7 +127,7 @@ class Report:
         return tables.main_table(self._results, self.selection, self.metric)
 
     def _sentences(self) -> list[str]:
-        return findings.answer(self._results, self.selection) + deployment.sentences(self._results)
+        return answer(self._results, self.selection) + deployment.sentences(self._results)
 
 
 def run(

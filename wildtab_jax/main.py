@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from wildtab_jax.cli.parser import parse_flags
-from wildtab_jax.errors import run_command
+from wildtab_jax.core.errors import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -19,9 +19,9 @@ import jax
 
 from experiments.accelerator import cards, searches
 from experiments.accelerator.searches import CONFIGS, Case
-from wildtab_jax import devices
+from wildtab_jax.core import devices
 from wildtab_jax.core.families import Role, family_names
-from wildtab_jax.records import OBJECTIVE_NAMES
+from wildtab_jax.core.records import OBJECTIVE_NAMES
 
 _SMALL: dict[str, Any] = {"search.draws": 2, "search.seeds": 2, "objectives": "erm,vrex"}
 _ALL_PRECISIONS = "float32", "tf32", "bfloat16"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jax.experimental import topologies
 
-from wildtab_jax.devices import JAX_MEMORY_SHARE, Machine
+from wildtab_jax.core.devices import JAX_MEMORY_SHARE, Machine
 
 
 class Card(NamedTuple):

@@ -10,9 +10,9 @@ import jax
 
 from experiments.accelerator import cards, counting
 from experiments.random_data import Shape, random_dataset
-from wildtab_jax import devices
 from wildtab_jax.config import load_config
-from wildtab_jax.plan import Plan
+from wildtab_jax.core import devices
+from wildtab_jax.planning.plan import Plan
 from wildtab_jax.planning.search import make_search
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.sizing import Group

@@ -14,7 +14,7 @@ import jax
 import torch
 
 from experiments.benchmark import calls, commands, training
-from wildtab_jax import devices
+from wildtab_jax.core import devices
 
 SECTIONS = {
     "erm": training.erm,

@@ -23,11 +23,11 @@ import pandas as pd
 from experiments.benchmark import torch_baselines
 from experiments.benchmark.torch_baselines import Hparams, Problem
 from experiments.random_data import Shape, random_dataset
-from wildtab_jax import devices
 from wildtab_jax.config import default_config, override
-from wildtab_jax.plan import Plan
+from wildtab_jax.core import devices
+from wildtab_jax.core.records import OBJECTIVE_NAMES, PAPER_OBJECTIVES, Run
+from wildtab_jax.planning.plan import Plan
 from wildtab_jax.planning.search import make_search
-from wildtab_jax.records import OBJECTIVE_NAMES, PAPER_OBJECTIVES, Run
 from wildtab_jax.sweep.cost import matmul_rate
 from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.tables import Tables

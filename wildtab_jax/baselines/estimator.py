@@ -10,8 +10,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
 
 from wildtab_jax.baselines.interface import Baseline, Fitted, Problem, all_classes
+from wildtab_jax.core.errors import UserError, in_users_code
 from wildtab_jax.core.target import Target
-from wildtab_jax.errors import UserError, in_users_code
 
 
 class OwnEstimator(Baseline):

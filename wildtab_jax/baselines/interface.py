@@ -6,11 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.families import Family
 from wildtab_jax.core.metrics import Metric
+from wildtab_jax.core.records import Arrays
 from wildtab_jax.core.target import Target
-from wildtab_jax.errors import UserError
-from wildtab_jax.records import Arrays
 
 
 class Problem(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 from wildtab_jax.baselines.interface import Baseline, Fitted, Problem, all_classes
 from wildtab_jax.core.families import Forward
 from wildtab_jax.core.metrics import ESTIMATES, Metric
+from wildtab_jax.core.records import Arrays
 from wildtab_jax.core.target import Target
-from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Hyperparameter, Space
 
 DEFAULT_ALPHA = 1e-3

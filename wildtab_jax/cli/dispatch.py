@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from wildtab_jax.config import load_config, load_own
-from wildtab_jax.console import new_console
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.console import new_console
+from wildtab_jax.core.errors import UserError
 
 
 def search(args: argparse.Namespace) -> None:
@@ -86,7 +86,7 @@ def _prepare(args: argparse.Namespace) -> tuple[Any, Path]:
 
 
 def _cache_compilations() -> None:
-    from wildtab_jax.devices import cache_compilations
+    from wildtab_jax.core.devices import cache_compilations
 
     cache_compilations()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.errors import UserError
 
 _PREFIX = "--config."
 _SWITCHES = ("data.time_from_row_order", "data.calendar", "recommend")  # alone, these mean true

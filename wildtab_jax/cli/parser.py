@@ -9,9 +9,9 @@ from wildtab_jax import __version__
 from wildtab_jax.cli import dispatch
 from wildtab_jax.cli.overrides import take_overrides
 from wildtab_jax.config.values import identifier
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import user_path
 from wildtab_jax.core.metrics import METRICS
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import user_path
 
 _DEFAULT_COMMAND = "search"
 _MAX_SLICES = 10_000

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wildtab_jax.analysis.selection import best_per_seed
 from wildtab_jax.config import Config, freeze
+from wildtab_jax.core.errors import UserError, unknown
 from wildtab_jax.core.families import REGISTRY, Role, family_names, own_code_needed
-from wildtab_jax.errors import UserError, unknown
+from wildtab_jax.core.records import OBJECTIVE_NAMES, RECOMMENDED
 from wildtab_jax.predict.folder import DESCRIPTION, read_predictor
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius, from_study
-from wildtab_jax.records import OBJECTIVE_NAMES, RECOMMENDED
-from wildtab_jax.selection import best_per_seed
 from wildtab_jax.store import recommended
 from wildtab_jax.store.study import Study, code_setting, read_study, stored_folds
 
@@ -90,7 +90,7 @@ def describe(predictor: Predictor) -> str:
 
 def _from_runs(folder: Path, study: Study, wanted: Wanted, own: Mapping[str, Any]) -> Predictor:
     # Orbax is slow to import, and an export does without it.
-    from wildtab_jax.report.results import load_results
+    from wildtab_jax.analysis.results import load_results
     from wildtab_jax.store.checkpoints import Checkpoints
 
     results, method = load_results(folder), str(wanted.method)
@@ -135,7 +135,9 @@ def _from_runs(folder: Path, study: Study, wanted: Wanted, own: Mapping[str, Any
 
 
 def _check_code(study: Study, predictor: Predictor) -> None:
-    from wildtab_jax.methods import model_digests  # only the user's own model needs the trainer
+    from wildtab_jax.planning.methods import (
+        model_digests,  # only the user's own model needs the trainer
+    )
 
     runs, family = (
         [each.run for each in predictor.members],

@@ -15,9 +15,9 @@ from wildtab_jax.commands.choose import (
     stored_config,
 )
 from wildtab_jax.config import IN_MEMORY
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import atomic, check_writable
 from wildtab_jax.data.reading.typed import Frame
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import atomic, check_writable
 from wildtab_jax.predict.folder import DESCRIPTION, write_predictor
 from wildtab_jax.predict.predictor import Predictor
 
@@ -58,7 +58,7 @@ def _refit(
 ) -> Predictor:
     # Predicting should not wait for the trainer to be imported.
     from wildtab_jax.data.load import load_whole
-    from wildtab_jax.recommend.refit import refit
+    from wildtab_jax.recipe.refit import refit
 
     config = stored_config(latest_study(workdir)[1], predictor, own)
     if data is None and config.data.path == IN_MEMORY:

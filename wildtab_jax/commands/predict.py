@@ -14,9 +14,9 @@ from wildtab_jax.commands.choose import (
     load_predictor,
 )
 from wildtab_jax.config import parse_reading
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.reading.files import find_files
-from wildtab_jax.errors import UserError
-from wildtab_jax.predict.files import predict_files
+from wildtab_jax.predict.streaming import predict_files
 from wildtab_jax.store.study import OUTPUTS, stored_folds
 
 

@@ -46,4 +46,4 @@ def prepare(
 
 
 def _check_methods(config: Config) -> None:
-    importlib.import_module("wildtab_jax.methods").find_methods(config)
+    importlib.import_module("wildtab_jax.planning.methods").find_methods(config)

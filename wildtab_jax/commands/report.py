@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console
 
-from wildtab_jax.files import atomic, check_writable
+from wildtab_jax.analysis.results import Results, load_results
+from wildtab_jax.core.files import atomic, check_writable
 from wildtab_jax.report.page import write_page
-from wildtab_jax.report.results import Results, load_results
 from wildtab_jax.report.terminal import print_results
 from wildtab_jax.store.study import stored_folds
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rich.console import Console
 
+from wildtab_jax.analysis.results import Results
 from wildtab_jax.commands.report import publish
 from wildtab_jax.planning.search import Search
-from wildtab_jax.recommend.build import ensure_recommended
-from wildtab_jax.report.results import Results
+from wildtab_jax.recipe.build import ensure_recommended
 from wildtab_jax.store.study import fold_folders
 from wildtab_jax.sweep.run import Sweep
 

@@ -1,6 +1,6 @@
 """Settings: their defaults and checks, and how config files and flags change them."""
 
-from wildtab_jax.config.files import (
+from wildtab_jax.config.loading import (
     default_config,
     installed_config,
     keep_settings,

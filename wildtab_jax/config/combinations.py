@@ -4,11 +4,11 @@ import dataclasses
 import itertools
 from typing import Any
 
+from wildtab_jax.core.errors import UserError, unknown
 from wildtab_jax.core.families import REGISTRY, Role, family_names
 from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.records import OBJECTIVE_NAMES
 from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
-from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.records import OBJECTIVE_NAMES
 
 _FOR_ANY_DATA = {"name", "path", "task", "drop", "split_seed", "train_fraction"}
 _FOR_VESSELS = {"source_bins", "valid_share"}

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from wildtab_jax.config.values import identifier
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.families import REGISTRY, load_family
-from wildtab_jax.errors import UserError
-from wildtab_jax.records import OBJECTIVE_NAMES, RECOMMENDED
+from wildtab_jax.core.records import OBJECTIVE_NAMES, RECOMMENDED
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

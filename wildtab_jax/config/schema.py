@@ -16,10 +16,10 @@ from wildtab_jax.config.values import (
     text,
     whole,
 )
+from wildtab_jax.core.errors import UserError, unknown
 from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.records import PAPER_OBJECTIVES, RULES
 from wildtab_jax.core.target import CLASSIFICATION, REGRESSION, TASKS
-from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.records import PAPER_OBJECTIVES, RULES
 
 IN_MEMORY = "<DataFrame>"  # data.path, for a table that came from Python
 # The fields of `Data` that name a column, that list some, and that may differ between them.

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.metrics import ESTIMATES, Metric
+from wildtab_jax.core.records import Arrays
 from wildtab_jax.core.target import Target
-from wildtab_jax.errors import UserError
-from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Space
 
 # From `[row, input]` to `[row, output]` standardised values or logits.

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.records import ALL_SPLITS
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import Encoding, encode, used
 from wildtab_jax.data.encoding.fit import moments, varies
@@ -16,8 +18,6 @@ from wildtab_jax.data.encoding.times import show_time
 from wildtab_jax.data.reading.column import Column
 from wildtab_jax.data.splitting.domains import assign_domains, block_starts
 from wildtab_jax.data.splitting.overview import split_map, target_histograms
-from wildtab_jax.errors import UserError
-from wildtab_jax.records import ALL_SPLITS
 
 _PERIODS = 8
 _MAX_INPUTS = 10_000

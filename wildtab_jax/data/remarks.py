@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import listing
 from wildtab_jax.data.dataset import Dataset, Rows
 from wildtab_jax.data.encoding.codes import MANY_VALUES, find_piles, is_among
 from wildtab_jax.data.encoding.columns import Encoding
@@ -15,7 +16,6 @@ from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.data.encoding.labels import group_spellings, merge_notes
 from wildtab_jax.data.encoding.quantity import among_words
 from wildtab_jax.data.reading.column import Column, Table
-from wildtab_jax.errors import listing
 
 _SAMPLE_ROWS = 5000
 _NEAR_COPY = 0.995  # rank correlation

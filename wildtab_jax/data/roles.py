@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
 from wildtab_jax.data.encoding.codes import MANY_VALUES, find_piles, is_among, is_usual
+from wildtab_jax.data.encoding.dates import to_utc
 from wildtab_jax.data.encoding.fit import holds_numbers, varies
 from wildtab_jax.data.encoding.labels import fit_spelling, level_indices, read_labels
 from wildtab_jax.data.encoding.quantity import Quantity, among_words, fit_quantity, split_missing
@@ -17,9 +19,18 @@ from wildtab_jax.data.encoding.times import Time, fit_time
 from wildtab_jax.data.reading.column import Column, Table
 from wildtab_jax.data.reading.numbers import NO_NUMBER
 from wildtab_jax.data.splitting import split
-from wildtab_jax.errors import UserError, listing
 
 _MAX_CLASSES = 200
+_PLACEHOLDERS = (
+    "0001-01-01",
+    "1753-01-01",
+    "1899-12-30",
+    "1900-01-01",
+    "1970-01-01",
+    "2099-12-31",
+    "2999-12-31",
+    "9999-12-31",
+)
 
 
 class Roles(NamedTuple):
@@ -64,6 +75,7 @@ def read_roles(table: Table, settings: Data) -> Roles:
     rows = known.index.to_numpy()
     if "time" in columns:
         time, known["time"] = fit_time(columns["time"], rows, settings)
+        _refuse_placeholders(columns["time"], known["time"], settings)
     elif settings.time_from_row_order:
         known["time"] = rows.astype(np.float64)
     if "target" not in known:
@@ -85,10 +97,11 @@ def drop_coded_targets(
     if settings.for_column("missing", column.name) is None:
         # A target of 999 or -200 is too likely to be real.
         codes = tuple(code for code in reading.codes if is_usual(code) and code != 999)
+        doubtful = {999} & set(reading.codes)
         reading = dataclasses.replace(reading, codes=codes)
         rest = targets[used & ~is_among(targets, codes)]
         far = {*find_piles(rest, gap=1), *(code for code in find_piles(rest) if code < 0)} - {0}
-        for code in sorted(far):
+        for code in sorted(far | doubtful):
             raise UserError(
                 f"In the target {column.name!r}, {(rest == code).sum():,} rows hold {code:g}, far "
                 f"from all other values.\nSet data.missing.{column.name}={code:g} if that means "
@@ -147,7 +160,10 @@ def _task(column: Column, settings: Data) -> str:
 
 def _is_blank(column: Column, role: str, settings: Data) -> np.ndarray:
     if column.kind == "date" and role == "time":
-        return np.isnat(Time().read(column, slice(None)))
+        times, typed = Time().read(column, slice(None)), settings.for_column("missing", column.name)
+        return np.isnat(times) | np.isin(
+            times, to_utc(pd.Series(typed or (), dtype=str), "ISO8601")
+        )
     values, units = column.numbers
     blank = np.isinf(values) | (
         np.isnan(values) if units is None else among_words(column, list(NO_NUMBER))
@@ -158,6 +174,26 @@ def _is_blank(column: Column, role: str, settings: Data) -> np.ndarray:
         is_listed = level_indices(column, slice(None), spelling, [""]) == 0
         blank |= is_listed & (np.isnan(values) | (role == "time"))
     return blank
+
+
+def _refuse_placeholders(column: Column, times: pd.Series, settings: Data) -> None:
+    """A time such as 1900-01-01 or -999 would put its rows in the first period, or the last."""
+    distinct = np.sort(times.unique())
+    if len(distinct) <= MANY_VALUES or settings.for_column("missing", column.name) is not None:
+        return
+    for end, nearest in (distinct[:2], distinct[:-3:-1]):
+        is_usual_date = distinct.dtype.kind == "M" and str(end)[:10] in _PLACEHOLDERS
+        is_far = abs(end - nearest) > distinct[-2] - distinct[1]
+        if is_far and (is_usual_date or (distinct.dtype.kind == "f" and is_usual(end))):
+            cell = (
+                str(end)[:10]
+                if column.kind == "date"
+                else column.cell(times.index[times == end][0])
+            )
+            raise UserError(
+                f"In data.time {column.name!r}, {cell!r} lies far from all other times.\nSet "
+                f"data.missing.{column.name}={cell} if it means 'no time', or to () if not."
+            )
 
 
 def _quantity(column: Column, rows: np.ndarray, settings: Data, if_labels: str) -> Quantity:

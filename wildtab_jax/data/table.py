@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.target import CLASSIFICATION, Target
 from wildtab_jax.data.dataset import Dataset, Inputs, Role, Rows, assemble, encode_inputs
 from wildtab_jax.data.encoding.calendar import Gap
@@ -14,7 +15,7 @@ from wildtab_jax.data.encoding.columns import Encoding, used
 from wildtab_jax.data.encoding.fit import DROPPED, ID_NAME, ID_OR_TEXT, ROW_NUMBER, fit_column
 from wildtab_jax.data.encoding.fit_dates import with_dates
 from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
-from wildtab_jax.data.encoding.labels import read_labels
+from wildtab_jax.data.encoding.labels import fit_spelling, read_labels
 from wildtab_jax.data.reading.column import Column, Table, map_columns
 from wildtab_jax.data.reading.names import column_key, label_key
 from wildtab_jax.data.remarks import column_notes, leak_notes, time_copy_notes
@@ -22,7 +23,6 @@ from wildtab_jax.data.roles import Roles, class_kind, drop_coded_targets, index_
 from wildtab_jax.data.splitting import split
 from wildtab_jax.data.splitting.sources import bin_edges, bin_sources, find_sources
 from wildtab_jax.data.splitting.twins import keep_twins_together
-from wildtab_jax.errors import UserError
 
 
 def from_table(table: Table, roles: Roles, settings: Data, fold: int | None) -> Dataset:
@@ -144,13 +144,17 @@ def _keys(
     """What tells rows apart. An id does not, since a row saved twice may be given two."""
     for role in ("target", "source", "time"):
         if getattr(settings, role):
-            yield getattr(known[role].array, "codes", known[role].to_numpy())
+            key = getattr(known[role].array, "codes", known[role].to_numpy())
+            yield key.astype(np.float32) if role == "target" else key
     for name in _input_names(table, settings):
         column = table[name]
-        reason = getattr(fit_column(column, training, settings), "reason", None)
-        if reason not in (DROPPED, ROW_NUMBER, ID_OR_TEXT):
-            is_plain = column.numbers.units is None
-            yield (column.numbers.values if is_plain else column.text.codes)[known.index]
+        fitted, rows = fit_column(column, training, settings), known.index.to_numpy()
+        # As they are read, since a second copy may be in another dialect or precision.
+        if isinstance(fitted, Number):
+            yield fitted.reading.read(column, rows).astype(np.float32)
+        elif isinstance(fitted, Category) or fitted.reason not in (DROPPED, ROW_NUMBER, ID_OR_TEXT):
+            keys = list(map(fit_spelling(name, settings).key, column.text.spellings.to_pylist()))
+            yield pd.factorize(np.array(keys, object))[0][column.text.codes[rows]]
 
 
 def _fit_inputs(table: Table, rows: Rows, settings: Data) -> list[Encoding | Ignored]:

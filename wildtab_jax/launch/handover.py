@@ -8,7 +8,7 @@ from pathlib import Path
 import cloudpickle
 import joblib
 
-from wildtab_jax.files import atomic, remove_folder
+from wildtab_jax.core.files import atomic, remove_folder
 from wildtab_jax.planning.search import Search, make_search
 
 _FOLDER = "prepared"

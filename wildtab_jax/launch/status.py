@@ -15,9 +15,9 @@ from typing import NamedTuple
 import psutil
 from rich.console import Console
 
-from wildtab_jax.console import plain_table
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import atomic
+from wildtab_jax.core.console import plain_table
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import atomic
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.store.study import stored_folds
 

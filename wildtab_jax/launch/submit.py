@@ -15,8 +15,8 @@ from filelock import FileLock
 from rich.console import Console
 
 from wildtab_jax.commands.search import complete, open_sweeps
-from wildtab_jax.devices import JAX_MEMORY_SHARE
-from wildtab_jax.errors import UserError, listing
+from wildtab_jax.core.devices import JAX_MEMORY_SHARE
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.launch import handover, status
 from wildtab_jax.launch.status import Job, Status
 from wildtab_jax.launch.task import SliceTask

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from submitit.helpers import Checkpointable
 
-from wildtab_jax.errors import run_command
+from wildtab_jax.core.errors import run_command
 
 
 @dataclasses.dataclass
@@ -56,8 +56,8 @@ class SliceTask(Checkpointable):
 
     def _train(self, stop: threading.Event) -> None:
         from wildtab_jax.commands.search import train_slice
-        from wildtab_jax.console import new_console
-        from wildtab_jax.devices import cache_compilations
+        from wildtab_jax.core.console import new_console
+        from wildtab_jax.core.devices import cache_compilations
         from wildtab_jax.launch.handover import read_search
 
         cache_compilations()

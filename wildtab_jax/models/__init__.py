@@ -5,8 +5,8 @@ from typing import Any
 
 from wildtab_jax import config
 from wildtab_jax.core.families import find_family
+from wildtab_jax.core.records import Run
 from wildtab_jax.models.interface import Model
-from wildtab_jax.records import Run
 
 
 def build_model(

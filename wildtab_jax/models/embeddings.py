@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wildtab_jax.core.records import Arrays
 from wildtab_jax.layers import uniform
 from wildtab_jax.models.interface import Hparams, bucket_size
-from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Space
 
 # Taylor's series for sin(2 pi t), good to 1e-11 for |t| <= 1/4.

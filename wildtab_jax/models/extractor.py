@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from wildtab_jax import rng
+from wildtab_jax.core import rng
 from wildtab_jax.layers import Linear
 from wildtab_jax.models.family import NetworkFamily, optimizer_space
 from wildtab_jax.models.interface import Hparams, Model

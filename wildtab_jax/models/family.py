@@ -9,10 +9,10 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from wildtab_jax.core.families import Family, Forward
+from wildtab_jax.core.records import Arrays
 from wildtab_jax.core.target import Target
 from wildtab_jax.models.forward import predict_block
 from wildtab_jax.models.interface import Model
-from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Hyperparameter, Space, log_uniform
 
 _WIDTH = 64

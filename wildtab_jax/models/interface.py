@@ -7,8 +7,8 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 
+from wildtab_jax.core.records import Arrays
 from wildtab_jax.models.bins import BinFitter
-from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Hyperparameter, Space
 
 Hparams = Mapping[str, jax.Array]

@@ -6,11 +6,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from wildtab_jax.core.records import Arrays
 from wildtab_jax.layers import Linear, relu_dropout
 from wildtab_jax.models.embeddings import Embedding, Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
 from wildtab_jax.models.interface import Fitters, Hparams, Model
-from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Space, log_uniform, whole
 
 _EMBEDDING_SIZE = whole(24, 1, 128, limit=512)

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 
 from wildtab_jax.core.families import find_family
+from wildtab_jax.core.records import Arrays
 from wildtab_jax.models.family import NetworkFamily
 from wildtab_jax.models.interface import Fitters, Hparams, Model
-from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Space
 
 

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.layers import Linear, dropout, uniform
 from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
 from wildtab_jax.models.interface import Hparams, Model

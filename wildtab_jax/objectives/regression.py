@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from wildtab_jax import rng
+from wildtab_jax.core import rng
 from wildtab_jax.objectives.interface import Batch, Outputs, objective
 from wildtab_jax.penalties import Scalar
 from wildtab_jax.spaces import log_uniform

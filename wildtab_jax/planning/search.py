@@ -5,14 +5,14 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
-from wildtab_jax import search
 from wildtab_jax.config import Config, Train
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.metrics import METRICS, default_metric
+from wildtab_jax.core.records import HELD_OUT_SPLITS, Run, RunId
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.errors import UserError
-from wildtab_jax.methods import Methods, find_methods, vet
-from wildtab_jax.plan import Plan, evenly_spaced
-from wildtab_jax.records import HELD_OUT_SPLITS, Run, RunId
+from wildtab_jax.planning.draws import sample
+from wildtab_jax.planning.methods import Methods, find_methods, vet
+from wildtab_jax.planning.plan import Plan, evenly_spaced
 from wildtab_jax.trainer.sampling import batch_shape
 
 # With no length given, training takes this many epochs, kept within this range of steps.
@@ -117,7 +117,7 @@ def _plan(
     runs = [
         Run(
             RunId(method.family.name, method.objective, draw, seed),
-            search.sample(method.whole_space, draw, seed, steps),
+            sample(method.whole_space, draw, seed, steps),
         )
         for name, method in methods.by_name.items()
         for draw in range(draws[name])

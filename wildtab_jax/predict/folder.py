@@ -11,13 +11,13 @@ import flax
 import numpy as np
 
 from wildtab_jax import __version__, config
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.families import REGISTRY
+from wildtab_jax.core.records import Run, RunId
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import from_json, to_json
-from wildtab_jax.errors import UserError
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius
-from wildtab_jax.records import Run, RunId
 from wildtab_jax.store.upgrade import upgrade_export
 
 FORMAT = 2

@@ -7,9 +7,9 @@ import numpy as np
 
 from wildtab_jax import config
 from wildtab_jax.core.families import Forward, find_family
+from wildtab_jax.core.records import Arrays, Run, Snapshot
 from wildtab_jax.core.target import Target
 from wildtab_jax.models.forward import block_rows
-from wildtab_jax.records import Arrays, Run, Snapshot
 
 
 class Member(NamedTuple):

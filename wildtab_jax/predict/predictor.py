@@ -12,16 +12,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wildtab_jax import config, devices
+from wildtab_jax import config
+from wildtab_jax.core import devices
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.core.families import Forward
+from wildtab_jax.core.records import Record
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import Encoding, encode, from_json, used
 from wildtab_jax.data.reading.column import File
 from wildtab_jax.data.reading.typed import Frame, open_frame
-from wildtab_jax.errors import UserError, listing
 from wildtab_jax.predict.members import Member, blocks
 from wildtab_jax.predict.rows import column_names, read_pieces, with_settings
-from wildtab_jax.records import Record
 from wildtab_jax.store.study import Study
 
 _WITNESS_ROWS = 16

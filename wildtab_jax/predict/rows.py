@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.columns import Encoding
 from wildtab_jax.data.encoding.inputs import Category, Number
@@ -26,7 +27,6 @@ from wildtab_jax.data.reading.names import column_key, find_column, label_key, s
 from wildtab_jax.data.reading.numbers import marks_shown, only_mark, two_way_cell, unit_key
 from wildtab_jax.data.reading.totals import SUMMARY
 from wildtab_jax.data.reading.typed import simplified
-from wildtab_jax.errors import UserError, listing
 
 
 def column_names(encodings: Sequence[Encoding], only_needed: bool = False) -> list[str]:

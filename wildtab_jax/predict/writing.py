@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.data.reading.files import PARQUET
 from wildtab_jax.data.reading.names import spelt_like
-from wildtab_jax.errors import UserError, listing
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _COMPRESSED = (".gz", ".bz2", ".zst")

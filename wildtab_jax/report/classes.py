@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from wildtab_jax.analysis.results import Results
 from wildtab_jax.core.metrics import THRESHOLDS
-from wildtab_jax.records import RECOMMENDED, RULES
+from wildtab_jax.core.records import RECOMMENDED, RULES
 from wildtab_jax.report.canvas import BLUE, GREY, ORANGE, add_legend, plot_area, short
-from wildtab_jax.report.results import Results
 
 _LISTED_THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _LEAST_ROWS, _MOST_POINTS = 30, 12  # of a calibration curve

@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.analysis.results import Results
 from wildtab_jax.core.families import is_helper
 from wildtab_jax.core.metrics import ESTIMATES
-from wildtab_jax.records import COVERAGE, RunId
+from wildtab_jax.core.records import COVERAGE, RunId
 from wildtab_jax.report.numbers import decimals, number
-from wildtab_jax.report.results import Results
 
 _LISTED_DOMAINS = 50
 

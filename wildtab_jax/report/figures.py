@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from wildtab_jax.analysis.results import Results
+from wildtab_jax.analysis.search_curves import Curve
+from wildtab_jax.analysis.verdict import BETTER, UNCLEAR, WORSE, compare_with_erm
 from wildtab_jax.core.metrics import METRICS, Metric
-from wildtab_jax.records import RECOMMENDED
-from wildtab_jax.report import findings
+from wildtab_jax.core.records import RECOMMENDED
 from wildtab_jax.report.canvas import (
     BLUE,
     GREEN,
@@ -24,11 +26,9 @@ from wildtab_jax.report.canvas import (
     short,
     small_panels,
 )
-from wildtab_jax.report.findings import Curve
-from wildtab_jax.report.results import Results
 
 _MOST_DATES = 16
-_VERDICT_COLOURS = {findings.BETTER: GREEN, findings.WORSE: RED, findings.UNCLEAR: "#444b55"}
+_VERDICT_COLOURS = {BETTER: GREEN, WORSE: RED, UNCLEAR: "#444b55"}
 
 
 def in_and_out(results: Results, rule: str, metric: str) -> Figure:
@@ -51,7 +51,7 @@ def in_and_out(results: Results, rule: str, metric: str) -> Figure:
 
 
 def verdict(results: Results, rule: str) -> Figure:
-    comparisons = findings.compare_with_erm(results, rule)
+    comparisons = compare_with_erm(results, rule)
     axes = labelled_rows(list(comparisons))
     # One wild method must not squeeze the rest into a line, so the axis suits the typical one.
     ends = np.abs(

@@ -8,21 +8,27 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
+from wildtab_jax.analysis.results import Results
+from wildtab_jax.analysis.search_curves import (
+    rank_correlation,
+    search_curves,
+    validation_against_test,
+)
+from wildtab_jax.analysis.statistics import LEVEL, MIN_GROUPS
+from wildtab_jax.analysis.verdict import compare_with_erm, out_of_domain_rows
 from wildtab_jax.config import flatten
+from wildtab_jax.core.files import atomic
 from wildtab_jax.core.metrics import ESTIMATES, METRICS
-from wildtab_jax.files import atomic
 from wildtab_jax.report import (
     canvas,
     classes,
     data_figures,
     deployment,
     figures,
-    findings,
     numbers,
     tables,
 )
-from wildtab_jax.report.results import Results
-from wildtab_jax.report.statistics import LEVEL, MIN_GROUPS
+from wildtab_jax.report.answer import answer
 
 _LISTED_DIVERGED = 100
 
@@ -32,8 +38,8 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    study, runs = results.study, findings.validation_against_test(results, rule)
-    sources, periods = findings.out_of_domain_rows(results).shape
+    study, runs = results.study, validation_against_test(results, rule)
+    sources, periods = out_of_domain_rows(results).shape
     diverged = [record.run for record in results.records if record.status == "diverged"]
     curves = classes.class_curves(results, rule)
     config = flatten(study.config.as_settings())
@@ -45,7 +51,7 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         results=results,
         rule=rule,
         metric=METRICS[metric].title,
-        answer=findings.answer(results, rule) + _gap_sentence(results, rule, metric),
+        answer=answer(results, rule) + _gap_sentence(results, rule, metric),
         recommended=deployment.sentences(results),
         notes=tables.notes(results, rule),
         unfinished=tables.unfinished(results),
@@ -66,8 +72,8 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         thresholds=curves and classes.threshold_table(curves),
         estimates=ESTIMATES[study.loss],
         correlations={
-            "all": numbers.number(findings.rank_correlation(runs), 2),
-            "chosen": numbers.number(findings.rank_correlation(runs[runs["chosen"]]), 2),
+            "all": numbers.number(rank_correlation(runs), 2),
+            "chosen": numbers.number(rank_correlation(runs[runs["chosen"]]), 2),
         },
         diverged=[
             (
@@ -105,19 +111,19 @@ def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
 
 def draw_figures(results: Results, rule: str, metric: str) -> dict[str, Figure]:
     """Those that there is anything to draw for."""
-    runs = findings.validation_against_test(results, rule)
+    runs = validation_against_test(results, rule)
     data = results.study.data
     with canvas.style():
         drawn: dict[str, Figure] = {
             "map": data_figures.split_map(data),
             "targets": data_figures.target_distributions(data),
         }
-        if findings.compare_with_erm(results, rule):
+        if compare_with_erm(results, rule):
             drawn["verdict"] = figures.verdict(results, rule)
         if by_class := classes.class_curves(results, rule):
             drawn["calibration"] = classes.calibration(by_class)
             drawn["thresholds"] = classes.precision_and_recall(by_class)
-        curves = findings.search_curves(results, rule)
+        curves = search_curves(results, rule)
         if curves and any(results.by_seed(method, rule) for method in results.methods):
             drawn |= {
                 "in_and_out": figures.in_and_out(results, rule, metric),

@@ -5,13 +5,13 @@ from collections import Counter
 
 from rich.console import Console
 
-from wildtab_jax.console import plain_table
+from wildtab_jax.core.console import plain_table
+from wildtab_jax.core.errors import listing
 from wildtab_jax.core.metrics import ESTIMATES
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.columns import Encoding
 from wildtab_jax.data.encoding.inputs import Category, Ignored
-from wildtab_jax.errors import listing
 from wildtab_jax.planning.search import Search
 from wildtab_jax.trainer.sampling import batch_shape
 

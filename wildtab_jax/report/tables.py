@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from wildtab_jax.analysis.results import Results
+from wildtab_jax.analysis.selection import mean_and_stderr
+from wildtab_jax.analysis.verdict import compare_with_erm
 from wildtab_jax.core.families import is_helper
-from wildtab_jax.records import RECOMMENDED, RULES
-from wildtab_jax.report.findings import compare_with_erm
+from wildtab_jax.core.records import RECOMMENDED, RULES
 from wildtab_jax.report.numbers import decimals, gap, number, with_error
-from wildtab_jax.report.results import Results
-from wildtab_jax.selection import mean_and_stderr
 
 _SHIFTS = {
     "no shift": "test_in",

@@ -2,10 +2,11 @@
 
 from rich.console import Console
 
-from wildtab_jax.console import plain_table
+from wildtab_jax.analysis.results import Results
+from wildtab_jax.core.console import plain_table
 from wildtab_jax.core.metrics import METRICS
-from wildtab_jax.report import deployment, findings, tables
-from wildtab_jax.report.results import Results
+from wildtab_jax.report import deployment, tables
+from wildtab_jax.report.answer import answer
 
 
 def print_results(console: Console, results: Results, rule: str, metric: str) -> None:
@@ -23,7 +24,7 @@ def print_results(console: Console, results: Results, rule: str, metric: str) ->
             table.add_row(*row)
         if len(cells):
             console.print(table, "", sep="\n")
-    sentences = *findings.answer(results, rule), *deployment.sentences(results)
+    sentences = *answer(results, rule), *deployment.sentences(results)
     console.print("\n".join([*sentences, *tables.notes(results, rule)]))
     if results.missing:
         console.print(f"Unfinished: {tables.unfinished(results)}")

@@ -12,8 +12,8 @@ from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from wildtab_jax.files import remove_abandoned, remove_folder
-from wildtab_jax.records import Record, RunId, Snapshot
+from wildtab_jax.core.files import remove_abandoned, remove_folder
+from wildtab_jax.core.records import Record, RunId, Snapshot
 from wildtab_jax.store.shards import read_records, read_snapshots, write_shard
 
 T = TypeVar("T")

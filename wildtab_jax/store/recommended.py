@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wildtab_jax.records import RECOMMENDED_RUN, Record, Run
+from wildtab_jax.core.records import RECOMMENDED_RUN, Record, Run
 from wildtab_jax.store.study import Study
 from wildtab_jax.store.upgrade import name_metrics
 

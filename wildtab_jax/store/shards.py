@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from wildtab_jax.files import atomic
-from wildtab_jax.records import Arrays, Record, Run, RunId, Snapshot
+from wildtab_jax.core.files import atomic
+from wildtab_jax.core.records import Arrays, Record, Run, RunId, Snapshot
 from wildtab_jax.store.upgrade import name_metrics
 
 # Where each array lies in the packed one of its dtype: name -> [dtype, offset, shape].

@@ -11,11 +11,11 @@ from typing import Any
 from filelock import FileLock
 
 from wildtab_jax.config import Config
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import atomic
 from wildtab_jax.core.metrics import METRICS, Metric
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import atomic
-from wildtab_jax.plain import from_plain
-from wildtab_jax.records import RunId
+from wildtab_jax.core.plain import from_plain
+from wildtab_jax.core.records import RunId
 from wildtab_jax.store.summary import DataSummary
 from wildtab_jax.store.upgrade import upgrade_study
 

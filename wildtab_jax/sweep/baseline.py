@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from wildtab_jax.plan import Plan, evenly_spaced
-from wildtab_jax.records import VALID_SPLITS, Run, Snapshot
+from wildtab_jax.core.records import VALID_SPLITS, Run, Snapshot
+from wildtab_jax.planning.plan import Plan, evenly_spaced
 from wildtab_jax.sweep import ledger
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.tables import Scores, Tables

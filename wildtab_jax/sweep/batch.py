@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from wildtab_jax.plan import Plan
-from wildtab_jax.records import VALID_SPLITS, Run, RunId, Snapshot
+from wildtab_jax.core.records import VALID_SPLITS, Run, RunId, Snapshot
+from wildtab_jax.planning.plan import Plan
 from wildtab_jax.sweep import ledger
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.tables import Scores, Tables

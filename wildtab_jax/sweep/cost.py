@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 import jax
 import jax.numpy as jnp
 
-from wildtab_jax import devices
-from wildtab_jax.plan import Batch, Plan
-from wildtab_jax.records import Run, RunId
+from wildtab_jax.core import devices
+from wildtab_jax.core.records import Run, RunId
+from wildtab_jax.planning.plan import Batch, Plan
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.tables import Tables
 

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from wildtab_jax import __version__, devices, search
+from wildtab_jax import __version__
 from wildtab_jax.config import IN_MEMORY
+from wildtab_jax.core import devices
+from wildtab_jax.core.files import atomic, user_path
+from wildtab_jax.core.plain import from_plain
+from wildtab_jax.core.records import HELD_OUT_SPLITS
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding.columns import to_json
-from wildtab_jax.files import atomic, user_path
-from wildtab_jax.plain import from_plain
-from wildtab_jax.plan import Plan
-from wildtab_jax.records import HELD_OUT_SPLITS
+from wildtab_jax.planning import draws
+from wildtab_jax.planning.plan import Plan
 from wildtab_jax.spaces import Space
 from wildtab_jax.store.study import Study, code_setting
 from wildtab_jax.store.summary import DataSummary, Histograms, SplitMap, SplitSummary
@@ -84,7 +86,7 @@ def write_splits(workdir: Path, dataset: Dataset) -> None:
 
 
 def _describe_space(space: Space) -> dict[str, str]:
-    return {f"search.space.{name}": search.describe(each) for name, each in space.items()}
+    return {f"search.space.{name}": draws.describe(each) for name, each in space.items()}
 
 
 def _environment() -> dict[str, str]:

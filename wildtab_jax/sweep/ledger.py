@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from wildtab_jax.analysis.selection import best_checkpoint, preferred_evaluations
 from wildtab_jax.core.metrics import THRESHOLDS, metrics_of
-from wildtab_jax.plan import Plan
-from wildtab_jax.records import (
+from wildtab_jax.core.records import (
     RULES,
     VALID_SPLITS,
     Arrays,
@@ -18,7 +18,7 @@ from wildtab_jax.records import (
     RunId,
     Snapshot,
 )
-from wildtab_jax.selection import best_checkpoint, preferred_evaluations
+from wildtab_jax.planning.plan import Plan
 from wildtab_jax.sweep.tables import CURVE_CLASSES, Scores, Tables
 from wildtab_jax.trainer.lanes import Stacked
 

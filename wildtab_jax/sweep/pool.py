@@ -12,9 +12,9 @@ import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 
-from wildtab_jax import devices
-from wildtab_jax.plan import Batch, Plan
-from wildtab_jax.records import Run, RunId, Snapshot
+from wildtab_jax.core import devices
+from wildtab_jax.core.records import Run, RunId, Snapshot
+from wildtab_jax.planning.plan import Batch, Plan
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.baseline import train_baseline
 from wildtab_jax.sweep.batch import train_batch

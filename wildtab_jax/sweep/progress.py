@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from rich.console import Console
 from tqdm import tqdm
 
-from wildtab_jax.records import Record, RunId
+from wildtab_jax.core.records import Record, RunId
 from wildtab_jax.sweep.cost import duration, estimate_seconds
 
 _LOG_SECONDS = 30

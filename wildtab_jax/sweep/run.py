@@ -10,10 +10,10 @@ from pathlib import Path
 import jax
 from rich.console import Console
 
-from wildtab_jax import devices
-from wildtab_jax.files import check_writable
-from wildtab_jax.plan import Plan
-from wildtab_jax.records import Run, RunId
+from wildtab_jax.core import devices
+from wildtab_jax.core.files import check_writable
+from wildtab_jax.core.records import Run, RunId
+from wildtab_jax.planning.plan import Plan
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.store.study import check_study, write_study
 from wildtab_jax.sweep import sizing

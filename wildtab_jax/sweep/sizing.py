@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wildtab_jax import devices
-from wildtab_jax.devices import Machine
-from wildtab_jax.errors import UserError
-from wildtab_jax.plan import Batch, Plan, equal_shares
-from wildtab_jax.records import Run
+from wildtab_jax.core import devices
+from wildtab_jax.core.devices import Machine
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.records import Run
+from wildtab_jax.planning.plan import Batch, Plan, equal_shares
 from wildtab_jax.sweep.tables import Tables
 from wildtab_jax.trainer.joint_programs import Joint, compile_joint
 from wildtab_jax.trainer.layout import depth, lay_out

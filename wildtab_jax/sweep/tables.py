@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from wildtab_jax import devices
 from wildtab_jax.baselines.interface import Problem
 from wildtab_jax.baselines.linear import DEFAULT_ALPHA, fit_ridge
+from wildtab_jax.core import devices
 from wildtab_jax.core.metrics import metrics_of, probability_counts, ranking_errors
+from wildtab_jax.core.records import COVERAGE, Arrays
 from wildtab_jax.data.dataset import Split
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.interface import Fitters
-from wildtab_jax.plan import Plan
-from wildtab_jax.records import COVERAGE, Arrays
+from wildtab_jax.planning.plan import Plan
 from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.scoring import (
     BIN_RATIO,

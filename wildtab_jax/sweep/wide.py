@@ -9,9 +9,9 @@ from concurrent.futures import Executor, Future
 
 import jax
 
-from wildtab_jax import devices
-from wildtab_jax.plan import Batch, Plan
-from wildtab_jax.records import Run, RunId, Snapshot
+from wildtab_jax.core import devices
+from wildtab_jax.core.records import Run, RunId, Snapshot
+from wildtab_jax.planning.plan import Batch, Plan
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.batch import train_batch, untrained
 from wildtab_jax.sweep.ledger import Progress

@@ -13,11 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wildtab_jax import rng
-from wildtab_jax.devices import Machine
+from wildtab_jax.core import rng
+from wildtab_jax.core.devices import Machine
+from wildtab_jax.core.records import Run
 from wildtab_jax.models.interface import Hparams
 from wildtab_jax.objectives.interface import Params
-from wildtab_jax.records import Run
 from wildtab_jax.trainer import joint, lanes, programs
 from wildtab_jax.trainer.joint import CountState, ObjectiveState, StageState
 from wildtab_jax.trainer.lanes import Block

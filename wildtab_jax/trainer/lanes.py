@@ -12,11 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wildtab_jax import devices
-from wildtab_jax.core import xla
+from wildtab_jax.core import devices, xla
+from wildtab_jax.core.records import Arrays, Run
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params, State
-from wildtab_jax.records import Arrays, Run
 from wildtab_jax.trainer.optimizer import Player, new_player
 from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.step import Program, RunState, Spec, model_hparams, run_keys

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from wildtab_jax import devices
-from wildtab_jax.core import xla
+from wildtab_jax.core import devices, xla
+from wildtab_jax.core.records import Run
 from wildtab_jax.models.forward import SCORING_PRECISION, apply_model
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import Params
-from wildtab_jax.records import Run
 from wildtab_jax.trainer import lanes
 from wildtab_jax.trainer.lanes import Block
 from wildtab_jax.trainer.sampling import TrainTable

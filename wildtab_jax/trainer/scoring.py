@@ -55,9 +55,7 @@ def tally_for(cells: int, target: Target, metric: Metric) -> Tally:
 
 
 def no_errors(tally: Tally, table: HeldOutTable) -> Sums:
-    return Sums(
-        jnp.zeros((tally.cells, tally.metrics)), jnp.zeros(tally.histogram, jnp.int32)
-    )
+    return Sums(jnp.zeros((tally.cells, tally.metrics)), jnp.zeros(tally.histogram, jnp.int32))
 
 
 def add_errors(sums: Sums, outputs: jax.Array, table: HeldOutTable, chunk: Scalar) -> Sums:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.typing import ArrayLike
 
-from wildtab_jax import rng
+from wildtab_jax.core import rng
 from wildtab_jax.models.forward import apply_model
 from wildtab_jax.models.interface import Hparams, Model
 from wildtab_jax.objectives.interface import (

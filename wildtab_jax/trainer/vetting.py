@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from wildtab_jax import rng
-from wildtab_jax.errors import UserError, in_users_code
+from wildtab_jax.core import rng
+from wildtab_jax.core.errors import UserError, in_users_code
 from wildtab_jax.models.interface import Model
 from wildtab_jax.objectives.interface import Batch, Definition, Outputs, Update
 from wildtab_jax.penalties import domain_risks

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from wildtab_jax.core.plain import from_plain
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.data.reading.column import map_columns
-from wildtab_jax.plain import from_plain
 
 Encoding = Number | Category | Calendar | Gap
 _KINDS = {each.__name__.lower(): each for each in (Number, Category, Calendar, Gap, Ignored)}

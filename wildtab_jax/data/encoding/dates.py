@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.errors import UserError
 
 YEAR_WEEK, _YEAR_MONTH_DAY = "%Y%W", "%y %b %d"
 # The readings of each shape, once its separators have become spaces.

@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.data.encoding.codes import FAR, MANY_VALUES
 from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.data.encoding.labels import MIN_LEVEL_ROWS, fit_spelling, group_spellings
@@ -15,7 +16,6 @@ from wildtab_jax.data.encoding.times import looks_like_dates
 from wildtab_jax.data.reading.column import Column
 from wildtab_jax.data.reading.names import label_key
 from wildtab_jax.data.reading.numbers import NO_NUMBER
-from wildtab_jax.errors import UserError, listing
 
 DROPPED, ROW_NUMBER, DATES = "in data.drop", "an id or row number", "dates"
 ID_OR_TEXT = "an id or free text, with too few repeated values"

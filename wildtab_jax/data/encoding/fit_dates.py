@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.encoding.calendar import Calendar, Gap, covered_cycles, days_between
 from wildtab_jax.data.encoding.columns import Encoding, encode, used
 from wildtab_jax.data.encoding.fit import DATES, fit_number
@@ -13,7 +14,6 @@ from wildtab_jax.data.encoding.inputs import Ignored
 from wildtab_jax.data.encoding.quantity import Quantity
 from wildtab_jax.data.encoding.times import Time, fit_time
 from wildtab_jax.data.reading.column import Column, Table
-from wildtab_jax.errors import UserError
 
 _SAMPLE_ROWS, _MOST_INPUTS = 5000, 500
 _SERIAL_DAYS = 30_000, 60_000  # a spreadsheet's numbers for 1982 to 2064

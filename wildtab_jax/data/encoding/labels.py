@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.data.reading.column import Column, Positions
 from wildtab_jax.data.reading.names import label_key, tidy
-from wildtab_jax.errors import UserError, listing
 
 MIN_LEVEL_ROWS = 5
 # What programs write for "no value". "NA" and "None" are not among them, being real names too.

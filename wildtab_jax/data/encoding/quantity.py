@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.encoding.codes import find_codes, is_among
 from wildtab_jax.data.reading.column import Column, Positions
 from wildtab_jax.data.reading.names import label_key
 from wildtab_jax.data.reading.numbers import CURRENCY, NO_NUMBER, parse_cell, unit_key
-from wildtab_jax.errors import UserError
 
 ANY_CURRENCY, FRACTION = "\N{CURRENCY SIGN}", "fraction"
 # Beside 45% or 1.2k, a bare number may be on either of two scales.

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.encoding import dates
 from wildtab_jax.data.encoding.quantity import Quantity, fit_quantity
 from wildtab_jax.data.reading.column import Column, Part, Positions
 from wildtab_jax.data.reading.numbers import NO_NUMBER
-from wildtab_jax.errors import UserError
 
 NUMBER, _ISO_FORMAT = "number", "ISO8601"
 _ISO = r"\d{4}-\d\d-\d\d"

@@ -15,6 +15,8 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError, listing
+from wildtab_jax.core.files import user_path
 from wildtab_jax.data.reading.column import Column, File, Part, Table, typed_text
 from wildtab_jax.data.reading.limits import check_size
 from wildtab_jax.data.reading.names import column_key, spelt_as_in, spelt_like
@@ -23,8 +25,6 @@ from wildtab_jax.data.reading.text import DECOMPRESS, open_text
 from wildtab_jax.data.reading.totals import find_totals
 from wildtab_jax.data.reading.typed import Frame, open_frame, open_parquet, simplified
 from wildtab_jax.data.reading.workbook import open_workbook
-from wildtab_jax.errors import UserError, listing
-from wildtab_jax.files import user_path
 
 PARQUET, _WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
 _UNREADABLE = (

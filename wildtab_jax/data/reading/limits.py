@@ -1,6 +1,6 @@
 """The sizes past which a table is refused, before it can exhaust the memory."""
 
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.errors import UserError
 
 PIECE_CELLS = 2**21  # handled at a time
 LIMITS = {

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from wildtab_jax.config import COLUMN_LISTS, EVERY_COLUMN, PER_COLUMN, ROLES, Data
-from wildtab_jax.errors import UserError, listing, unknown
+from wildtab_jax.core.errors import UserError, listing, unknown
 
 # Terminal colour codes, control characters, zero-width spaces and byte-order marks.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")

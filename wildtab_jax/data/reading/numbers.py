@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.reading.names import tidy
-from wildtab_jax.errors import UserError
 
 # What programs and people write where they have no number.
 _COMMON_BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?", "-"]

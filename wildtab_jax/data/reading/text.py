@@ -18,12 +18,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.reading import limits
 from wildtab_jax.data.reading.column import File
 from wildtab_jax.data.reading.grid import HEADER_SEARCH_ROWS, NOTE, TOTAL, data_rows, header_score
 from wildtab_jax.data.reading.names import distinct
 from wildtab_jax.data.reading.numbers import holds
-from wildtab_jax.errors import UserError
 
 _SEPARATORS = ",;\t|"
 _FIGURE = re.compile(r"\S*\d\S*")

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.reading.column import Table
 from wildtab_jax.data.reading.grid import TOTAL
-from wildtab_jax.errors import UserError
 
 SUMMARY = rf"^\W*(?:{TOTAL}|sums?|average|avg|mean|median|min(?:imum)?|max(?:imum)?|count)\W*$"
 _MARKED = rf"{SUMMARY}|^\W*{TOTAL}\W|\W{TOTAL}\W*$"

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.reading import limits
 from wildtab_jax.data.reading.column import File, kind_of
 from wildtab_jax.data.reading.names import distinct
-from wildtab_jax.errors import UserError
 
 _INDEX = "__index_level_"  # how pandas stores an index without a name
 _PIECE_BYTES = 2**27

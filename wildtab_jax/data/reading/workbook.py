@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineWorkbook
 
+from wildtab_jax.core.errors import UserError, listing, unknown
 from wildtab_jax.data.reading import limits
 from wildtab_jax.data.reading.column import MIXED, File
 from wildtab_jax.data.reading.grid import HEADER_SEARCH_ROWS, data_rows, header_score
 from wildtab_jax.data.reading.names import distinct, label_key
-from wildtab_jax.errors import UserError, listing, unknown
 
 
 def open_workbook(path: Path, wanted: Collection[str], sheet: str | None) -> File:

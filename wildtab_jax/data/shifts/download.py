@@ -14,9 +14,9 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from wildtab_jax import __version__
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import cache_folder
 from wildtab_jax.data.shifts.published import LICENCE, Archive
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import cache_folder
 
 # Zenodo turns away the default agent. A range counts encoded bytes, so we ask for no encoding.
 _HEADERS = {"User-Agent": f"wildtab_jax/{__version__}", "Accept-Encoding": "identity"}

@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from wildtab_jax.core.errors import UserError, listing
+from wildtab_jax.core.files import cached, user_path
 from wildtab_jax.data.shifts.download import download, sha256
 from wildtab_jax.data.shifts.published import PUBLISHED, Member, Published
-from wildtab_jax.errors import UserError, listing
-from wildtab_jax.files import cached, user_path
 
 _BLOCK_BYTES = 2**25
 _CHECKS = 2  # raised when they grow stricter, so that a user's cached files are checked again

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.files import cached
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.dataset import Dataset, Inputs, assemble, encode_inputs
 from wildtab_jax.data.encoding.codes import usual_codes
@@ -21,7 +22,6 @@ from wildtab_jax.data.reading.names import find_column
 from wildtab_jax.data.shifts import tasks
 from wildtab_jax.data.shifts.parse import parse
 from wildtab_jax.data.splitting import split
-from wildtab_jax.files import cached
 
 
 def load_shifts(settings: Data, refit: bool = False) -> Dataset:

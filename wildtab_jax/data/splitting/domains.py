@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.core.records import ALL_SPLITS
 from wildtab_jax.data.encoding.times import show_time
-from wildtab_jax.records import ALL_SPLITS
 
 MIN_DOMAIN_ROWS = 30
 _MAX_DOMAINS = 1000

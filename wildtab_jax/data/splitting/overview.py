@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from wildtab_jax.core.records import ALL_SPLITS, SPLITS
 from wildtab_jax.data.encoding.fit import varies
 from wildtab_jax.data.encoding.times import show_time
 from wildtab_jax.data.splitting import split
-from wildtab_jax.records import ALL_SPLITS, SPLITS
 
 _TIME_BINS, _TARGET_BINS, _MAX_SOURCES = 60, 30, 400
 # In the map, a space is a cell without rows and a dot one whose rows are all unused.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.core.errors import unknown
 from wildtab_jax.data.reading.names import label_key
-from wildtab_jax.errors import unknown
 
 
 def bin_edges(bins: int | Sequence[float], early_values: np.ndarray) -> np.ndarray:

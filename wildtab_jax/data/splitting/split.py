@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError, listing, unknown
+from wildtab_jax.core.records import ALL_SPLITS, SPLITS
 from wildtab_jax.data.encoding.quantity import Quantity
 from wildtab_jax.data.encoding.times import Time, show_time
 from wildtab_jax.data.reading.names import column_key
-from wildtab_jax.errors import UserError, listing, unknown
-from wildtab_jax.records import ALL_SPLITS, SPLITS
 
 UNUSED = -1
 TRAIN, VALID_IN, VALID_OUT, TEST_IN, TEST_OUT, TEST_NEW_SOURCES, TEST_LATER = range(len(ALL_SPLITS))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildtab_jax.records import RULES, Record
+from wildtab_jax.core.records import RULES, Record
 
 
 class Choice(NamedTuple):

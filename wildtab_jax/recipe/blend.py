@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from wildtab_jax.core.metrics import Metric
+from wildtab_jax.core.records import COVERAGE
 from wildtab_jax.core.target import Target
 from wildtab_jax.predict.predictor import Radius
-from wildtab_jax.records import COVERAGE
 
 # Stored with what it builds. Version 1 blended by MAE or the Brier score, whatever the metric.
 VERSION = 2

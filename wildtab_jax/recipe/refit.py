@@ -6,14 +6,14 @@ import itertools
 from rich.console import Console
 
 from wildtab_jax.config import Config
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.metrics import METRICS, default_metric
+from wildtab_jax.core.records import HELD_OUT_SPLITS, Run, RunId, Snapshot
 from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.data.encoding.columns import used
-from wildtab_jax.errors import UserError
 from wildtab_jax.planning.search import make_search
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor
-from wildtab_jax.records import HELD_OUT_SPLITS, Run, RunId, Snapshot
 from wildtab_jax.sweep.pool import train_to_end
 
 _WATCHED_ROWS = 500

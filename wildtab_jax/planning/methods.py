@@ -6,17 +6,17 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wildtab_jax import search
 from wildtab_jax.config import Config, Estimator
+from wildtab_jax.core.errors import UserError, unknown
 from wildtab_jax.core.families import REGISTRY, Role, family_names, find_family
 from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.records import RUN_COLUMNS, Run
 from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.errors import UserError, unknown
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.models.family import NetworkFamily
 from wildtab_jax.objectives import OBJECTIVES, Definition
-from wildtab_jax.records import RUN_COLUMNS, Run
+from wildtab_jax.planning import draws
 from wildtab_jax.spaces import Hyperparameter, Space
 from wildtab_jax.trainer import vetting
 from wildtab_jax.trainer.sampling import batch_shape
@@ -94,12 +94,12 @@ def find_methods(config: Config) -> Methods:
             raise unknown(
                 f"hyperparameter for {network.name} in search.space:", name, hyperparameters
             )
-    shared, by_name = search.edit(network.space, edits), {}
+    shared, by_name = draws.edit(network.space, edits), {}
     for name, each in objectives.items():
-        space = search.edit(each.space, edits)
+        space = draws.edit(each.space, edits)
         by_name[name] = Method(network, name, space, {**shared, **space})
     for name, family in others.items():
-        space = {} if name in helpers else search.edit(family.space, edits)
+        space = {} if name in helpers else draws.edit(family.space, edits)
         whole = shared if name in helpers else space
         by_name[name] = Method(family, "erm", space, whole, is_compared=name not in helpers)
     return Methods(objectives, network, shared, by_name)
@@ -119,17 +119,17 @@ def vet(
     own_runs = [run for run in runs if run.id.model == network.name]
     digests = model_digests(network, own_runs, inputs, target.outputs)
 
-    def draws(space: Space) -> list[dict[str, float]]:
+    def drawn(space: Space) -> list[dict[str, float]]:
         # As declared, since pinning a weight at zero is a fair experiment.
         whole = {**network.space, **space}
-        return [search.sample(whole, draw, 0, steps=10**9) for draw in range(_VETTED_DRAWS)]
+        return [draws.sample(whole, draw, 0, steps=10**9) for draw in range(_VETTED_DRAWS)]
 
     features = (*batch_shape(config.train.batch_size, domains), network.width)
     for name in config.own.keys() & methods.by_name.keys():
         if each := methods.objectives.get(name):
             digests[name] = vetting.vet_objective(
                 each,
-                draws(each.space),
+                drawn(each.space),
                 features,
                 inputs,
                 domains,

@@ -5,7 +5,7 @@ import hashlib
 import math
 from collections.abc import Mapping
 
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.spaces import Hyperparameter, Space
 
 # The paper's anneal and burn-in ranges suit runs of at least this many steps.

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import atomic
 from wildtab_jax.data.reading.files import describe_skipped, find_files, naming, open_file
 from wildtab_jax.data.reading.names import column_key
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import atomic
 from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.predict.writing import check_output, table_writer
 

@@ -17,8 +17,8 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr, ndtri
 from jax.typing import ArrayLike, DTypeLike
 
-from wildtab_jax.groups import Groups, gram, group
-from wildtab_jax.risks import as_accurate, check_shapes, row_losses, scale_gradients
+from wildtab_jax.penalties.groups import Groups, gram, group
+from wildtab_jax.penalties.risks import as_accurate, check_shapes, row_losses, scale_gradients
 
 Features = Annotated[jax.Array, "domain row feature"]
 PerRow = Annotated[jax.Array, "domain row"]

@@ -15,7 +15,7 @@ import platformdirs
 from filelock import FileLock
 
 from wildtab_jax import __version__
-from wildtab_jax.errors import UserError
+from wildtab_jax.core.errors import UserError
 
 _SCRATCH_PREFIX = ".partial-"
 _ABANDONED_SECONDS = 3600

@@ -15,9 +15,9 @@ from ml_collections import ConfigDict
 from wildtab_jax.config.own import take_own
 from wildtab_jax.config.schema import Config, flatten, freeze, overlay
 from wildtab_jax.config.values import identifier
+from wildtab_jax.core.errors import UserError, listing, unknown
 from wildtab_jax.core.families import REGISTRY
-from wildtab_jax.errors import UserError, listing, unknown
-from wildtab_jax.files import user_path
+from wildtab_jax.core.files import user_path
 
 
 def default_config() -> ConfigDict:

@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from wildtab_jax import devices
 from wildtab_jax.baselines.interface import Baseline
 from wildtab_jax.config import Config
+from wildtab_jax.core import devices
 from wildtab_jax.core.metrics import METRICS, Metric
+from wildtab_jax.core.records import VALID_SPLITS, Run, RunId
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.methods import Methods, training_loss
 from wildtab_jax.models import build_model
 from wildtab_jax.objectives import OBJECTIVES
-from wildtab_jax.records import VALID_SPLITS, Run, RunId
+from wildtab_jax.planning.methods import Methods, training_loss
 from wildtab_jax.trainer.step import Program
 
 # A core trains two small runs at once, which fit its cache. Above this much work a step, one does.

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from wildtab_jax.analysis.selection import Choice, best_checkpoint, best_per_seed, mean_and_stderr
+from wildtab_jax.core.errors import UserError, unknown
 from wildtab_jax.core.families import is_helper
 from wildtab_jax.core.metrics import METRICS, Metric, metrics_of
-from wildtab_jax.errors import UserError, unknown
-from wildtab_jax.records import (
+from wildtab_jax.core.records import (
     ALL_SPLITS,
     RECOMMENDED,
     RECOMMENDED_RUN,
@@ -22,7 +23,6 @@ from wildtab_jax.records import (
     Record,
     RunId,
 )
-from wildtab_jax.selection import Choice, best_checkpoint, best_per_seed, mean_and_stderr
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.store.recommended import Recommended, read_scores
 from wildtab_jax.store.study import Study, read_study, stored_folds

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 from filelock import FileLock
 
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import atomic, remove_folder
-from wildtab_jax.plan import Plan
+from wildtab_jax.analysis.selection import best_checkpoint
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import atomic, remove_folder
+from wildtab_jax.core.records import RECOMMENDED, RECOMMENDED_RUN, VALID_SPLITS, Run, Snapshot
+from wildtab_jax.planning.plan import Plan
 from wildtab_jax.predict.folder import read_predictor, write_predictor
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, from_study
-from wildtab_jax.recommend import recipe
-from wildtab_jax.records import RECOMMENDED, RECOMMENDED_RUN, VALID_SPLITS, Run, Snapshot
-from wildtab_jax.selection import best_checkpoint
+from wildtab_jax.recipe import blend
 from wildtab_jax.store import recommended
 from wildtab_jax.store.recommended import Recommended
 from wildtab_jax.sweep import ledger
@@ -67,7 +67,7 @@ def _is_current(sweep: Sweep) -> bool:
     return True
 
 
-def gather(sweep: Sweep, snapshots: Sequence[Snapshot]) -> tuple[Predictor, recipe.Evidence]:
+def gather(sweep: Sweep, snapshots: Sequence[Snapshot]) -> tuple[Predictor, blend.Evidence]:
     """Every usable run as a member, and how each does on valid_out."""
     plan, dataset, target = sweep.plan, sweep.plan.dataset, sweep.plan.dataset.target
     # valid_in picks the checkpoints, which leaves valid_out fresh for calibration.
@@ -81,7 +81,7 @@ def gather(sweep: Sweep, snapshots: Sequence[Snapshot]) -> tuple[Predictor, reci
     rows = np.linspace(0, len(split.rows) - 1, count).astype(int)
     predictions = np.reshape(everyone.each_output(split.inputs[rows]), (-1, count, target.outputs))
     kept = np.flatnonzero(np.isfinite(predictions).all(axis=(1, 2)))
-    evidence = recipe.Evidence(
+    evidence = blend.Evidence(
         predictions[kept],
         np.array([plan.family(members[index].run).blend_group for index in kept]),
         np.array([usable[index][1].score for index in kept]),
@@ -100,17 +100,17 @@ def _choose(sweep: Sweep, snapshots: Sequence[Snapshot]) -> Predictor | None:
     everyone, evidence = gather(sweep, snapshots)
     if not everyone.members:
         return None
-    blend, radius = recipe.choose(evidence), None
+    mixed, radius = blend.choose(evidence), None
     if not everyone.target.classes:
         floor = float(sweep.plan.dataset.splits["train"].targets.min())
         unchosen, targets = map(
-            everyone.target.in_units, (recipe.cross_fitted(evidence), evidence.targets[:, None])
+            everyone.target.in_units, (blend.cross_fitted(evidence), evidence.targets[:, None])
         )
-        radius = recipe.calibrate(unchosen, targets, floor)
-    shares = zip(everyone.members, blend.shares.tolist(), strict=True)
+        radius = blend.calibrate(unchosen, targets, floor)
+    shares = zip(everyone.members, mixed.shares.tolist(), strict=True)
     chosen = [member._replace(share=share) for member, share in shares if share]
     return dataclasses.replace(
-        everyone, members=chosen, offset=blend.offset, radius=radius, recipe=recipe.VERSION
+        everyone, members=chosen, offset=mixed.offset, radius=radius, recipe=blend.VERSION
     )
 
 
@@ -139,5 +139,5 @@ def _score(plan: Plan, predictor: Predictor) -> Recommended:
         )
     members = [(*each.run.id, each.share) for each in predictor.members]
     return Recommended(
-        record, members, predictor.offset * predictor.target.scale, covered, widths, recipe.VERSION
+        record, members, predictor.offset * predictor.target.scale, covered, widths, blend.VERSION
     )

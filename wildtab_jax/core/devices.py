@@ -14,8 +14,8 @@ import psutil
 from filelock import FileLock
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from wildtab_jax.errors import UserError
-from wildtab_jax.files import cache_folder
+from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.files import cache_folder
 
 JAX_MEMORY_SHARE = 0.75  # of a GPU, which a process takes by default
 TPU_PRECISIONS = "float32", "bfloat16"

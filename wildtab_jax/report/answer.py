@@ -1,0 +1,76 @@
+"""The verdict in plain words."""
+
+import numpy as np
+
+from wildtab_jax.analysis.results import Results
+from wildtab_jax.analysis.statistics import (
+    MIN_GROUPS,
+)
+from wildtab_jax.analysis.verdict import (
+    BETTER,
+    UNCLEAR,
+    WORSE,
+    compare_with_erm,
+    out_of_domain_rows,
+)
+from wildtab_jax.core.families import CONSTANT
+
+_HARDLY = 0.05  # of a constant's error
+
+
+def answer(results: Results, rule: str) -> list[str]:
+    """The verdict in plain words, with its headline first."""
+    failed = [
+        name
+        for name, runs in results.contenders.items()
+        if runs and not results.choices[rule][name]
+    ]
+    failures = [f"Every run diverged for {', '.join(failed)}."] if failed else []
+    failures += against_constant(results, rule)
+    comparisons = {
+        name: each for name, each in compare_with_erm(results, rule).items() if each.fair
+    }
+    if not comparisons:
+        return [
+            "There is no verdict: it needs a full, usable search of ERM and of another method.",
+            *failures,
+        ]
+    if max(each.seeds for each in comparisons.values()) < 2:
+        return ["There is no verdict: it needs at least two seeds.", *failures]
+
+    def named(verdict: str) -> str:
+        return ", ".join(method for method, each in comparisons.items() if each.verdict == verdict)
+
+    than_erm = f"better than ERM out of domain, by {results.metric.title.removesuffix(' (%)')}"
+    sentences = [
+        f"Clearly {than_erm}: {named(BETTER)}."
+        if named(BETTER)
+        else f"Nothing is clearly {than_erm}."
+    ]
+    if named(WORSE):
+        sentences.append(f"Clearly worse: {named(WORSE)}.")
+    lowest = min(comparisons, key=lambda method: comparisons[method].interval.estimate)
+    if comparisons[lowest].interval.estimate < 0 and comparisons[lowest].verdict == UNCLEAR:
+        sentences.append(f"{lowest} has the lowest error, by a margin that chance could explain.")
+    rows = out_of_domain_rows(results)
+    if results.study.data.splits["test_out"].sources and len(rows) < MIN_GROUPS:
+        sentences.append("test_out has too few sources to speak for other sources than its own.")
+    return sentences + failures
+
+
+def against_constant(results: Results, rule: str) -> list[str]:
+    """A sentence if no method is much better out of domain than one that ignores the inputs."""
+    metric = results.metric
+    scores = {
+        each: results.score(each, rule, "test_out", metric.name)[0] for each in results.methods
+    }
+    errors = {each: metric.flip(score) for each, score in scores.items() if np.isfinite(score)}
+    constant = errors.pop(CONSTANT, np.nan)
+    best = min(errors, key=errors.__getitem__, default=None)
+    if best is None or not errors[best] >= (1 - _HARDLY) * constant:
+        return []
+    how = "hardly beats" if errors[best] < constant else "does not beat"
+    return [
+        f"The best model, {best}, {how} a constant out of domain: its {metric.title} is "
+        f"{scores[best]:.4g}, and the constant's {scores[CONSTANT]:.4g}."
+    ]
