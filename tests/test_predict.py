@@ -113,7 +113,7 @@ def test_classes_get_probabilities(tmp_path):
 def test_rows_may_come_in_any_form(trained, predict):
     rows = coded_table().query("code != 'x'").head(30)
     expected = trained.predictor.predict(rows)[ADDED].reset_index(drop=True)
-    bare = rows[["kind", "code", "b", "a"]]
+    bare = rows[["kind", "code", "day", "b", "a"]]
     european = "Forecast\n\n" + bare.rename(columns=str.upper).to_csv(
         sep=";", decimal=",", index=False
     )

@@ -48,7 +48,7 @@ def respelt(column, spell, **options):
 @pytest.fixture(scope="module")
 def assert_clean(tmp_path_factory):
     clean = load_text(tmp_path_factory.mktemp("clean"), CLEAN)
-    assert clean.splits["train"].inputs.shape[1] == 9  # a, b and its gaps, price, 3 kinds, 2 flags
+    assert clean.width == 15  # a, b and its gaps, price, 3 kinds, 2 flags, and 6 for the weekday
 
     def check(dataset):
         assert dataset.fingerprint == clean.fingerprint
@@ -319,7 +319,7 @@ def test_headers_may_be_called_as_unnamed_columns_are(tmp_path):
     names = {name: f"column {letter}" for name, letter in zip(TABLE, "abcdefgh", strict=True)}
     roles = {"target": names["y"], "source": names["site"], "time": names["day"]}
     dataset = load_text(tmp_path, TABLE.rename(columns=names).to_csv(index=False), **roles)
-    assert dataset.splits["train"].inputs.shape[1] == 9
+    assert dataset.width == 15
 
 
 def test_long_names_and_long_cells_are_read(tmp_path, assert_clean):

@@ -50,7 +50,7 @@ def test_the_bundled_table_splits_about_60_20_20_both_ways():
     dataset = load_folds(load_config("configs/flights.py", {})[1].data)[0]
     shares = [len(split.rows) / 100_000 for split in dataset.splits.values()]
     np.testing.assert_allclose(shares, [0.288, 0.036, 0.04, 0.036, 0.04], rtol=0.2)
-    assert {each.column for each in dataset.columns}.isdisjoint(["air_time", "dest", "time_hour"])
+    assert {each.column for each in dataset.columns}.isdisjoint(["air_time", "dest"])
 
 
 @pytest.mark.parametrize("sites", [3, 5, 40])
@@ -189,7 +189,7 @@ def test_rows_without_a_target_source_or_time_are_dropped_and_counted():
         (TABLE, {"source_bins": 3}, "must hold numbers"),
         (TABLE, {"source": "", "time": ""}, "Nothing defines a shift"),
         (TABLE, {"source": "y"}, "must differ"),
-        (TABLE, {"drop": "a,b,kind"}, "No column is left"),
+        (TABLE, {"drop": "a,b,kind", "calendar": False}, "No column is left"),
         (TABLE, {"drop": "knid"}, "Did you mean 'kind'"),
         (TABLE, {"test_sources": "site 77"}, "'site 77'"),
         (TABLE, {"test_from": "2031-01-01"}, "table runs from 2020-01-01"),
