@@ -14,10 +14,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from ml_collections import ConfigDict
 
+from wildtab_jax.analysis.overview import Overview
 from wildtab_jax.analysis.results import Results, load_results
-from wildtab_jax.analysis.verdict import compare_with_erm
+from wildtab_jax.analysis.verdict import compare_with_erm, remedy
 from wildtab_jax.commands import choose
 from wildtab_jax.commands.export import export as export_command
+from wildtab_jax.commands.overview import publish_overview
 from wildtab_jax.commands.plan import preview
 from wildtab_jax.commands.predict import predict as predict_command
 from wildtab_jax.commands.prepare import prepare
@@ -42,6 +44,7 @@ __all__ = [
     "export",
     "load",
     "load_predictor",
+    "overview",
     "plan",
     "predict",
     "report",
@@ -93,12 +96,21 @@ class Report:
 
     @functools.cached_property
     def verdict(self) -> pd.DataFrame:
-        """Each method's test_out error minus ERM's, with its interval."""
+        """Each method's test_out error minus ERM's and over it, with intervals for both."""
         rows = [
-            (method, each.verdict, *each.interval, each.wins, each.seeds)
+            (
+                method,
+                each.verdict,
+                *each.difference,
+                each.wins,
+                each.seeds,
+                *each.ratio[:3],
+                remedy(self._results, method, each),
+            )
             for method, each in compare_with_erm(self._results, self.selection).items()
         ]
         columns = ["method", "verdict", "difference", "low", "high", "seeds_won", "seeds"]
+        columns += ["ratio", "ratio_low", "ratio_high", "to_settle"]
         return pd.DataFrame(rows, columns=columns).set_index("method")
 
     @functools.cached_property
@@ -202,6 +214,18 @@ def report(
     """Opens a workdir, prints its results, and rewrites its tables and page."""
     results = publish(user_path(workdir), new_console(), selection, metric)
     return Report(user_path(workdir), results, selection, metric, own)
+
+
+def overview(
+    workdirs: Sequence[PathLike],
+    output: PathLike | None = None,
+    *,
+    selection: str | None = None,
+    quiet: bool = False,
+) -> Overview:
+    """One verdict over several tables' workdirs. With `output`, it writes a page there too."""
+    folder = None if output is None else user_path(output)
+    return publish_overview(list(map(user_path, workdirs)), folder, new_console(quiet), selection)
 
 
 def load_predictor(

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,8 +38,9 @@ class Grid(NamedTuple):
 
     def pool(self, cells: Mapping[int, ArrayLike]) -> np.ndarray:
         pooled = np.zeros((len(self.domains), len(self.period_starts)))
-        for fold, (domains, periods) in self.places.items():
-            pooled[np.ix_(domains, periods)] = np.asarray(cells[fold])[:, : len(periods)]
+        for fold, own in cells.items():
+            domains, periods = self.places[fold]
+            pooled[np.ix_(domains, periods)] = np.asarray(own)[:, : len(periods)]
         return pooled
 
 
@@ -51,12 +52,14 @@ class Results:
         study: That of the latest fold.
         earlier: Those of the other folds, if it is a backtest.
         recommended: One for each fold, or none.
+        verdicts: Where `compare_with_erm` keeps what it has worked out, by rule.
     """
 
     study: Study
     records: Sequence[Record]
     earlier: Sequence[Study] = ()
     recommended: Sequence[Recommended] = ()
+    verdicts: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
 
     @property
     def studies(self) -> list[Study]:

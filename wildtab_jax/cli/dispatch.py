@@ -50,9 +50,16 @@ def status(args: argparse.Namespace) -> None:
 
 
 def report(args: argparse.Namespace) -> None:
-    from wildtab_jax.commands.report import publish
+    if len(args.workdir) == 1 and not args.output:
+        from wildtab_jax.commands.report import publish
 
-    publish(args.workdir, new_console(), args.selection, args.metric)
+        publish(args.workdir[0], new_console(), args.selection, args.metric)
+    elif args.metric:
+        raise UserError("Over several workdirs, each table goes by its own metric. Drop --metric.")
+    else:
+        from wildtab_jax.commands.overview import publish_overview
+
+        publish_overview(args.workdir, args.output, new_console(), args.selection)
 
 
 def predict(args: argparse.Namespace) -> None:

@@ -23,6 +23,7 @@ examples:
       --config.data.target=y --config.data.source=site --config.data.time=date
   wildtab launch --config=configs/weather.py --slices=20 --partition=gpu --gpus=1
   wildtab report --workdir=runs/flights --selection=worst_out --metric=rmse
+  wildtab report --workdir=runs/flights --workdir=runs/sales --output=runs/both
   wildtab predict --workdir=runs/sales --input=new.csv --output=predicted.csv
   wildtab export --workdir=runs/sales --output=model --refit
 
@@ -128,8 +129,10 @@ def _parser() -> tuple[_Parser, dict[str, _Parser]]:
         each.add("--workdir", "DIR", "default: runs/<config or table>", type=user_path)
     search.add("--slice", "I/N", "trains one share of N, counting from 0", type=_slice)
     _add_resources(launch)
-    for each in (status, report):
-        each.add("--workdir", "DIR", "the folder of a search", "runs/flights", type=user_path)
+    status.add("--workdir", "DIR", "the folder of a search", "runs/flights", type=user_path)
+    several = "the folder of a search; repeat it for one verdict over several"
+    report.add("--workdir", "DIR", several, "runs/flights", type=user_path, action="append")
+    report.add("--output", "DIR", "the folder for a report on several workdirs", type=user_path)
     report.add("--selection", "RULE", "default: the config's")
     report.add("--metric", "NAME", f"one of {', '.join(METRICS)}", type=identifier)
     for each in (predict, export):

@@ -111,12 +111,14 @@ class Train:
     evaluations: int = _setting(10, whole(1, 1000))
     batch_size: int = _setting(128, whole(2, 8192))
     loss: str | None = _setting(None, optional(one_of("mae", "mse")))
+    irm_loss: str | None = _setting(None, optional(one_of("mse", "risk")))
 
 
 @dataclasses.dataclass(frozen=True)
 class Search:
     draws: int = _setting(20, whole(1, 10_000))
     seeds: int = _setting(3, whole(1, 1000))
+    ranges: str | None = _setting(None, optional(one_of("paper", "table")))
     baseline_draws: int | None = _setting(None, optional(whole(1, 1000)))
     space: Mapping[str, tuple[float, ...]] = dataclasses.field(
         default_factory=dict, metadata={"parse_each": values.pin_or_range}

@@ -1,5 +1,8 @@
 """The ten objectives with the search spaces of the paper's Table 8, and the way to add one."""
 
+import dataclasses
+import functools
+
 from wildtab_jax.objectives import adversarial, penalised, regression, robust
 from wildtab_jax.objectives.interface import (
     Adversary,
@@ -14,6 +17,8 @@ from wildtab_jax.spaces import Hyperparameter, log_uniform, same_as, step_count
 
 __all__ = [
     "OBJECTIVES",
+    "TABLE_RANGES",
+    "WITH_SQUARED_PENALTY",
     "Adversary",
     "Batch",
     "Definition",
@@ -41,6 +46,21 @@ _DANN = {
     "disc_lr": same_as("lr"),
     "disc_weight_decay": same_as("weight_decay"),
 }
+# On a user's table runs are short, and most of the paper's weights would stall them. These were
+# chosen on validation rows: from where a penalty begins to act, to where it doubles the error.
+_TABLE_IRM = {"irm_weight": log_uniform(0.05, 0.01, 0.2), "irm_anneal": step_count(100, 1, 1000)}
+_TABLE_IB = {"ib_weight": log_uniform(1, 0.1, 10)}
+TABLE_RANGES = {
+    "dann": {
+        "adv_weight": log_uniform(0.1, 0.01, 0.3),
+        "disc_steps": dataclasses.replace(_DANN["disc_steps"], range=(1, 2)),
+    },
+    "ib_erm": _TABLE_IB,
+    "ib_irm": _TABLE_IRM | _TABLE_IB,
+    "irm": _TABLE_IRM,
+    "mmd": {"penalty_weight": log_uniform(0.1, 0.02, 0.3)},
+    "vrex": {"vrex_weight": log_uniform(3, 0.3, 10)},
+}
 
 _DEFINITIONS = (
     Definition("erm", penalised.erm, {}),
@@ -57,3 +77,10 @@ _DEFINITIONS = (
     regression.c_mixup,
 )
 OBJECTIVES = {each.name: each for each in _DEFINITIONS}
+# What a search uses in their place, unless `train.irm_loss` is "risk". `penalties.irm` says why.
+WITH_SQUARED_PENALTY = {
+    name: dataclasses.replace(
+        OBJECTIVES[name], build=functools.partial(OBJECTIVES[name].build, squared=True)
+    )
+    for name in ("irm", "ib_irm")
+}

@@ -1,5 +1,6 @@
 """Objectives that add weighted penalties to the mean risk."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -61,8 +62,10 @@ def vrex(vrex_weight: ArrayLike, vrex_anneal: ArrayLike) -> Objective:
     return penalised(Term(_vrex, vrex_weight, vrex_anneal, early_weight=1))
 
 
-def irm(irm_weight: ArrayLike, irm_anneal: ArrayLike) -> Objective:
-    return penalised(Term(_irm, irm_weight, irm_anneal, early_weight=1))
+def irm(irm_weight: ArrayLike, irm_anneal: ArrayLike, squared: bool = False) -> Objective:
+    """With `squared`, a regression's penalty is that of the squared loss, whatever the risk is."""
+    penalty = functools.partial(_irm, squared)
+    return penalised(Term(penalty, irm_weight, irm_anneal, early_weight=1))
 
 
 def ib_erm(ib_weight: ArrayLike, ib_anneal: ArrayLike) -> Objective:
@@ -70,10 +73,15 @@ def ib_erm(ib_weight: ArrayLike, ib_anneal: ArrayLike) -> Objective:
 
 
 def ib_irm(
-    irm_weight: ArrayLike, irm_anneal: ArrayLike, ib_weight: ArrayLike, ib_anneal: ArrayLike
+    irm_weight: ArrayLike,
+    irm_anneal: ArrayLike,
+    ib_weight: ArrayLike,
+    ib_anneal: ArrayLike,
+    squared: bool = False,
 ) -> Objective:
     return penalised(
-        Term(_irm, irm_weight, irm_anneal, early_weight=1), Term(_bottleneck, ib_weight, ib_anneal)
+        Term(functools.partial(_irm, squared), irm_weight, irm_anneal, early_weight=1),
+        Term(_bottleneck, ib_weight, ib_anneal),
     )
 
 
@@ -81,8 +89,9 @@ def _vrex(outputs: Outputs) -> Scalar:
     return penalties.vrex(outputs.risks)
 
 
-def _irm(outputs: Outputs) -> Scalar:
-    return penalties.irm(outputs.predictions, outputs.targets, loss=outputs.loss)
+def _irm(squared: bool, outputs: Outputs) -> Scalar:
+    loss = "mse" if squared and outputs.loss == "mae" else outputs.loss
+    return penalties.irm(outputs.predictions, outputs.targets, loss=loss)
 
 
 def _bottleneck(outputs: Outputs) -> Scalar:

@@ -90,6 +90,10 @@ def irm(
 
     The square is estimated as a domain's even rows' gradient times its odd rows'. That is
     unbiased if the rows are in random order, and can be negative.
+
+    For regression give `loss="mse"`, as the source does, even if the risk is MAE. Under MAE the
+    gradient sees only the sign of each residual, which does not change smoothly. So the one way
+    to lower the penalty is to shrink the predictions towards zero, and a high weight does that.
     """
     groups, *rows = _prediction_rows(predictions, targets, domains, num_domains, loss, 2)
     gradients, is_odd = scale_gradients(*rows, loss=loss), groups.positions() % 2 == 1

@@ -1,17 +1,23 @@
 """The verdict in plain words."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+
 import numpy as np
 
-from wildtab_jax.analysis.results import Results
-from wildtab_jax.analysis.statistics import (
+from wildtab_jax.analysis.ratios import (
     MIN_GROUPS,
 )
+from wildtab_jax.analysis.results import Results
 from wildtab_jax.analysis.verdict import (
     BETTER,
+    GAIN,
+    NO_BETTER,
     UNCLEAR,
     WORSE,
     compare_with_erm,
     out_of_domain_rows,
+    remedy,
 )
 from wildtab_jax.core.families import CONSTANT
 
@@ -38,24 +44,42 @@ def answer(results: Results, rule: str) -> list[str]:
     if max(each.seeds for each in comparisons.values()) < 2:
         return ["There is no verdict: it needs at least two seeds.", *failures]
 
-    def named(verdict: str) -> str:
-        return ", ".join(method for method, each in comparisons.items() if each.verdict == verdict)
-
-    than_erm = f"better than ERM out of domain, by {results.metric.title.removesuffix(' (%)')}"
-    sentences = [
-        f"Clearly {than_erm}: {named(BETTER)}."
-        if named(BETTER)
-        else f"Nothing is clearly {than_erm}."
-    ]
-    if named(WORSE):
-        sentences.append(f"Clearly worse: {named(WORSE)}.")
-    lowest = min(comparisons, key=lambda method: comparisons[method].interval.estimate)
-    if comparisons[lowest].interval.estimate < 0 and comparisons[lowest].verdict == UNCLEAR:
-        sentences.append(f"{lowest} has the lowest error, by a margin that chance could explain.")
+    verdicts = {method: each.verdict for method, each in comparisons.items()}
+    sentences = outcome_sentences(verdicts, f"by {results.metric.title.removesuffix(' (%)')}")
+    remedies = defaultdict(list)
+    for method, each in comparisons.items():
+        if flag := remedy(results, method, each):
+            remedies[flag].append(method)
+    for flag, methods in remedies.items():
+        more = flag.partition("=")[0].replace("_", ".").rpartition(".")[2]
+        where = " and a new --workdir" if more == "folds" else ""
+        sentences.append(
+            f"More {more} would do most to settle {', '.join(methods)}: use {flag}{where}."
+        )
     rows = out_of_domain_rows(results)
     if results.study.data.splits["test_out"].sources and len(rows) < MIN_GROUPS:
         sentences.append("test_out has too few sources to speak for other sources than its own.")
     return sentences + failures
+
+
+def outcome_sentences(verdicts: Mapping[str, str], scope: str) -> list[str]:
+    """The headline, and then a sentence for each other verdict that some method has."""
+
+    def named(verdict: str) -> str:
+        return ", ".join(method for method in verdicts if verdicts[method] == verdict)
+
+    than_erm = f"better than ERM out of domain, {scope}"
+    headline = (
+        f"Clearly {than_erm}: {named(BETTER)}."
+        if named(BETTER)
+        else f"Nothing is clearly {than_erm}."
+    )
+    openings = {
+        NO_BETTER: f"No better, since a gain of {GAIN:.0%} is ruled out",
+        WORSE: "Clearly worse",
+        UNCLEAR: "Unclear",
+    }
+    return [headline, *(f"{openings[each]}: {named(each)}." for each in openings if named(each))]
 
 
 def against_constant(results: Results, rule: str) -> list[str]:

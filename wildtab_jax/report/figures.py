@@ -1,16 +1,17 @@
 """Pictures of the results."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.analysis.search_curves import Curve
-from wildtab_jax.analysis.verdict import BETTER, UNCLEAR, WORSE, compare_with_erm
+from wildtab_jax.analysis.verdict import BETTER, GAIN, NO_BETTER, UNCLEAR, WORSE, compare_with_erm
 from wildtab_jax.core.metrics import METRICS, Metric
 from wildtab_jax.core.records import RECOMMENDED
 from wildtab_jax.report.canvas import (
@@ -28,7 +29,7 @@ from wildtab_jax.report.canvas import (
 )
 
 _MOST_DATES = 16
-_VERDICT_COLOURS = {BETTER: GREEN, WORSE: RED, UNCLEAR: "#444b55"}
+_VERDICT_COLOURS = {BETTER: GREEN, NO_BETTER: BLUE, WORSE: RED, UNCLEAR: "#444b55"}
 
 
 def in_and_out(results: Results, rule: str, metric: str) -> Figure:
@@ -52,29 +53,40 @@ def in_and_out(results: Results, rule: str, metric: str) -> Figure:
 
 def verdict(results: Results, rule: str) -> Figure:
     comparisons = compare_with_erm(results, rule)
-    axes = labelled_rows(list(comparisons))
+    axes = ratio_axes({name: (each.ratio[:3], each.verdict) for name, each in comparisons.items()})
+    axes.set_xlabel(f"test_out {results.metric.error_title} against ERM's, in % (left is better)")
+    return axes.figure
+
+
+def ratio_axes(methods: Mapping[str, tuple[Sequence[float], str]]) -> Axes:
+    """For each method, its ratio to ERM with the ends of its interval, coloured by its verdict."""
+    axes = labelled_rows(list(methods))
+    changes = 100 * (np.array([ratio for ratio, _ in methods.values()]) - 1)
     # One wild method must not squeeze the rest into a line, so the axis suits the typical one.
-    ends = np.abs(
-        [
-            each.interval if each.seeds > 1 else each.interval[:1] * 3
-            for each in comparisons.values()
-        ]
-    )
-    reach = 1.1 * min(ends.max(), 2.5 * np.median(ends.max(axis=1))) or 1
-    for row, comparison in enumerate(comparisons.values()):
-        estimate, low, high = comparison.interval
-        colour = _VERDICT_COLOURS.get(comparison.verdict, GREY)
-        axes.plot(np.clip([low, high], -reach, reach), [row, row], color=colour, linewidth=1.5)
+    ends = np.abs(np.where(np.isfinite(changes[:, 2:]), changes, changes[:, :1])).max(axis=1)
+    reach = 1.1 * max(min(ends.max(), 2 * np.median(ends)), 100 * GAIN)
+    for row, ((estimate, low, high), (_, called)) in enumerate(
+        zip(changes, methods.values(), strict=True)
+    ):
+        colour = _VERDICT_COLOURS.get(called, GREY)
+        axes.plot(
+            np.clip([low, high], -reach, reach),
+            [row, row],
+            color=colour,
+            linewidth=1.5,
+            label=called,
+        )
         if abs(estimate) < reach:
             axes.plot(estimate, row, "o", color=colour, markersize=5)
         else:
             edge, side = math.copysign(reach, estimate), "right" if estimate > 0 else "left"
             axes.plot(edge, row, ">" if estimate > 0 else "<", color=colour, clip_on=False)
-            axes.annotate(f"  {estimate:+.3g}  ", (edge, row), ha=side, va="bottom", color=colour)
+            axes.annotate(f"  {estimate:+,.0f}  ", (edge, row), ha=side, va="bottom", color=colour)
     axes.axvline(0, color=GREY, linewidth=1)
-    error = results.metric.error_title
-    axes.set(xlim=(-reach, reach), xlabel=f"test_out {error} minus ERM's (left is better)")
-    return axes.figure
+    axes.axvline(-100 * GAIN, color=GREY, linewidth=1, linestyle=":", label=f"a {GAIN:.0%} gain")
+    axes.set_xlim(-reach, reach)
+    add_legend(axes, columns=5)
+    return axes
 
 
 def by_source(results: Results, rule: str) -> Figure:

@@ -24,3 +24,14 @@ def with_error(mean: float, stderr: float, digits: int) -> str:
 
 def gap(in_domain: float, out_of_domain: float) -> str:
     return f"{out_of_domain / in_domain - 1:+.1%}" if in_domain > 0 and out_of_domain >= 0 else "-"
+
+
+def change(ratio: float) -> str:
+    """A ratio as the percentage by which it differs from 1."""
+    return (
+        f"{ratio - 1:+.1%}"
+        if ratio < 2
+        else f"{ratio - 1:+,.0%}"
+        if ratio < 100
+        else "over +9,900%"
+    )

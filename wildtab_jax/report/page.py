@@ -4,17 +4,18 @@ import base64
 import json
 import math
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
+from wildtab_jax.analysis.ratios import LEVEL, MIN_GROUPS
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.analysis.search_curves import (
     rank_correlation,
     search_curves,
     validation_against_test,
 )
-from wildtab_jax.analysis.statistics import LEVEL, MIN_GROUPS
 from wildtab_jax.analysis.verdict import compare_with_erm, out_of_domain_rows
 from wildtab_jax.config import flatten
 from wildtab_jax.core.files import atomic
@@ -34,10 +35,6 @@ _LISTED_DIVERGED = 100
 
 
 def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
-    loader = jinja2.PackageLoader("wildtab_jax.report")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
     study, runs = results.study, validation_against_test(results, rule)
     sources, periods = out_of_domain_rows(results).shape
     diverged = [record.run for record in results.records if record.status == "diverged"]
@@ -45,7 +42,8 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
     config = flatten(study.config.as_settings())
     # A page gets passed on, and folders name people and projects.
     config["data.path"] = config["data.path"] and Path(config["data.path"]).name
-    page = environment.get_template("report.html").render(
+    page = render(
+        "report.html",
         title=workdir.resolve().name,
         study=study,
         results=results,
@@ -86,12 +84,18 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         ],
         diverged_count=len(diverged),
         config={name: json.dumps(value, ensure_ascii=False) for name, value in config.items()},
-        images={
-            name: _data_url(each) for name, each in draw_figures(results, rule, metric).items()
-        },
+        images={name: data_url(each) for name, each in draw_figures(results, rule, metric).items()},
     )
     with atomic(workdir / "report.html") as path:
         path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def render(template: str, **values: Any) -> str:
+    loader = jinja2.PackageLoader("wildtab_jax.report")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    return environment.get_template(template).render(**values)
 
 
 def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
@@ -136,5 +140,5 @@ def draw_figures(results: Results, rule: str, metric: str) -> dict[str, Figure]:
     return drawn
 
 
-def _data_url(figure: Figure) -> str:
+def data_url(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(canvas.to_svg(figure)).decode()}"

@@ -4,10 +4,10 @@ import pandas as pd
 
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.analysis.selection import mean_and_stderr
-from wildtab_jax.analysis.verdict import compare_with_erm
+from wildtab_jax.analysis.verdict import STALLED, compare_with_erm, stalled_shares
 from wildtab_jax.core.families import is_helper
 from wildtab_jax.core.records import RECOMMENDED, RULES
-from wildtab_jax.report.numbers import decimals, gap, number, with_error
+from wildtab_jax.report.numbers import change, decimals, gap, number, with_error
 
 _SHIFTS = {
     "no shift": "test_in",
@@ -52,13 +52,13 @@ def main_table(results: Results, rule: str, metric: str) -> pd.DataFrame:
 
 
 def verdict_table(results: Results, rule: str) -> pd.DataFrame:
-    digits, rows = digits_for(results, rule, results.metric.name), []
+    rows = []
     for method, comparison in compare_with_erm(results, rule).items():
-        estimate, low, high = (number(value, digits, "+") for value in comparison.interval)
+        estimate, low, high = map(change, comparison.ratio[:3])
         interval = f"{low} to {high}" if comparison.seeds > 1 else "needs two seeds"
         wins = f"{comparison.wins}/{comparison.seeds}"
         rows.append([method, comparison.verdict, estimate, interval, wins])
-    return pd.DataFrame(rows, columns=["method", "verdict", "minus ERM", "interval", "won"])
+    return pd.DataFrame(rows, columns=["method", "verdict", "against ERM", "interval", "won"])
 
 
 def rules_table(results: Results, metric: str) -> pd.DataFrame:
@@ -145,6 +145,14 @@ def notes(results: Results, rule: str) -> list[str]:
         usable = len(results.by_seed(method, rule))
         if 0 < usable < results.seeds and method not in results.missing:
             found.append(f"{method} has a usable run in only {usable} of {results.seeds} seeds.")
+    if stalled := [
+        f"{name} ({share:.0%})" for name, share in stalled_shares(results).items() if share > 0.5
+    ]:
+        found.append(
+            f"Most draws stalled for {', '.join(stalled)}: they ended with over {STALLED} times "
+            "tuned ERM's error in domain, so the search had few to choose from. Raise train.steps, "
+            "or narrow the ranges with search.space."
+        )
     compared = sum(map(len, results.contenders.values()))
     if (
         beyond := sum(each.finished and not is_helper(each.id.model) for each in results.records)

@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from wildtab_jax.analysis.results import Results
-from wildtab_jax.core.console import plain_table
+from wildtab_jax.core.console import print_table
 from wildtab_jax.core.metrics import METRICS
 from wildtab_jax.report import deployment, tables
 from wildtab_jax.report.answer import answer
@@ -15,15 +15,8 @@ def print_results(console: Console, results: Results, rule: str, metric: str) ->
         f"\n{METRICS[metric].title} of the run that {rule} selects in each seed{pooled}.\n"
         f"Mean ± standard error (n = {results.seeds}). The gap is test_out against test_in.\n"
     )
-    for cells in (
-        tables.main_table(results, rule, metric),
-        tables.shift_table(results, rule, metric),
-    ):
-        table = plain_table(cells.columns, numeric=cells.columns[1:])
-        for row in cells.itertuples(index=False):
-            table.add_row(*row)
-        if len(cells):
-            console.print(table, "", sep="\n")
+    print_table(console, tables.main_table(results, rule, metric))
+    print_table(console, tables.shift_table(results, rule, metric))
     sentences = *answer(results, rule), *deployment.sentences(results)
     console.print("\n".join([*sentences, *tables.notes(results, rule)]))
     if results.missing:

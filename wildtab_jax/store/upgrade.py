@@ -44,7 +44,7 @@ def _study_2(study: Json) -> Json:
     data |= {"target": target, "readings": {}, "columns": columns}
 
     # The settings under which this release does what that one did.
-    kept = {"metric": metric, "data.task": old["task"]}
+    kept = {"metric": metric, "data.task": old["task"], "search.ranges": "paper"}
     if config["model"]["name"] == "ft_transformer":  # FT-Transformer took a config file's width
         kept["model.width"] = config["model"]["width"]
     reading = {}
@@ -62,8 +62,20 @@ def _study_2(study: Json) -> Json:
         }
         reading["numeric"] = [each["column"] for each in numbers]
     loss = "cross_entropy" if old["classes"] else config["train"]["loss"]
+    methods, train = dict(study["methods"]), dict(config["train"])
+    for name in {"irm", "ib_irm"} & {*methods, *config["objectives"]} if loss == "mae" else ():
+        kept["train.irm_loss"] = train["irm_loss"] = "risk"
+        if name in methods:
+            methods[name] = methods[name] | {"train.irm_loss": "risk"}
     return study | {
-        "config": config | {"metric": metric, "data": config["data"] | reading},
+        "methods": methods,
+        "config": config
+        | {
+            "metric": metric,
+            "train": train,
+            "search": config["search"] | {"ranges": "paper"},
+            "data": config["data"] | reading,
+        },
         "settings": study["settings"] | {"metric": metric, "train.loss": loss},
         "data": data,
         "kept": kept | {f"data.{name}": value for name, value in reading.items()},
