@@ -65,6 +65,19 @@ def test_embeddings_of_different_sizes_match(model, pins):
     assert len({plan.program(run).model for run in plan.runs}) > 1
 
 
+@pytest.mark.parametrize(
+    ("model", "size"), [("mlp_plr", "frequencies"), ("mlp_t_lr", "max_leaves")]
+)
+def test_large_embeddings_are_padded_only_to_a_multiple_of_eight(monkeypatch, model, size):
+    monkeypatch.setattr(sizing, "_CLOSE_FLOPS", 0)
+    plan = assert_as_alone(DEPTHS | {"model.name": model, "search.space.layers": 1})
+    for slot in groups_of(plan, 2)[0]:
+        embedding = slot.program.model.embedding
+        encoded = embedding.frequencies if model == "mlp_plr" else embedding.bins
+        for name, padded in ((size, encoded), ("embedding", embedding.size)):
+            assert padded % 8 == 0 and 0 <= padded - max(run.hparams[name] for run in slot.runs) < 8
+
+
 def test_transformers_match():
     small = {"model.name": "ft_transformer", "model.blocks": 1, "search.space.layers": None}
     plan = plan_for(DEPTHS | small | {"model.heads": 1, "objectives": "erm,coral"})

@@ -82,7 +82,7 @@ class Plan:
         """The program that trains the run. It never depends on which other runs there are."""
         exact = self.exact_program(run)
         padded = exact._replace(model=exact.model.bucket(self.methods.model_space))
-        flops, is_plain = self._model_flops(padded), self.config.model.name == "mlp"
+        flops, is_plain = self.model_flops(padded), self.config.model.name == "mlp"
         if self.wide:  # the joint step drops the layers that a run does not have
             return padded
         is_long = self.steps * flops > (_PADDED_FLOPS if is_plain else _PADDED_EMBEDDING_FLOPS)
@@ -93,12 +93,16 @@ class Plan:
 
         XLA rounds differently at other widths, and training amplifies that.
         """
-        return 2 if self._model_flops(program) <= _PAIRED_STEP_FLOPS else 1
+        return 2 if self.model_flops(program) <= _PAIRED_STEP_FLOPS else 1
+
+    def model_flops(self, program: Program) -> int:
+        """The model's share of one step of one run."""
+        return 6 * program.batch_size * program.model.multiplications(self.inputs)
 
     def step_flops(self, program: Program) -> float:
         """Roughly the work in one step of one run."""
         layer = 6 * program.batch_size * program.model.width**2
-        return self._model_flops(program) + program.objective.cost * layer
+        return self.model_flops(program) + program.objective.cost * layer
 
     def run_flops(self, program: Program) -> float:
         """Roughly the work in a whole run, with its scoring."""
@@ -146,9 +150,6 @@ class Plan:
             edges = [0, *range(len(group) - (count - 1) * lanes, len(group) + 1, lanes)]
             batches += [Batch(program, tuple(group[a:b])) for a, b in itertools.pairwise(edges)]
         return batches
-
-    def _model_flops(self, program: Program) -> int:
-        return 6 * program.batch_size * program.model.multiplications(self.inputs)
 
 
 def make_plan(config: Config, dataset: Dataset) -> Plan:

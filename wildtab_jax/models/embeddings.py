@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from wildtab_jax.layers import uniform
-from wildtab_jax.models.interface import Hparams, bucket_size
+from wildtab_jax.models.interface import Hparams, bucket_size, covering_size
 from wildtab_jax.records import Arrays
 from wildtab_jax.spaces import Space
 
@@ -43,6 +43,11 @@ class Periodic(nn.Module):
         frequencies = bucket_size(self.frequencies, space["frequencies"])
         return Periodic(frequencies, bucket_size(self.size, space["embedding"]))
 
+    @nn.nowrap
+    def trimmed(self, others: Sequence["Periodic"]) -> "Periodic":
+        frequencies = covering_size((each.frequencies for each in others), self.frequencies)
+        return Periodic(frequencies, covering_size((each.size for each in others), self.size))
+
 
 class PiecewiseLinear(nn.Module):
     """T-LR: how far each input has come through each of its bins.
@@ -70,6 +75,11 @@ class PiecewiseLinear(nn.Module):
     def bucket(self, space: Space) -> "PiecewiseLinear":
         bins = bucket_size(self.bins, space["max_leaves"])
         return PiecewiseLinear(bins, bucket_size(self.size, space["embedding"]))
+
+    @nn.nowrap
+    def trimmed(self, others: Sequence["PiecewiseLinear"]) -> "PiecewiseLinear":
+        bins = covering_size((each.bins for each in others), self.bins)
+        return PiecewiseLinear(bins, covering_size((each.size for each in others), self.size))
 
 
 Embedding = Periodic | PiecewiseLinear

@@ -1,7 +1,7 @@
 """What the trainer and the plan know about a model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import flax.linen as nn
 import jax
@@ -12,6 +12,7 @@ Hparams = Mapping[str, jax.Array]
 
 # Sizes are padded to one of these shares of the greatest that the search can draw.
 _BUCKETS = (3 / 8, 3 / 4, 1)
+_ALIGNMENT = 8  # a GPU's fastest products need sizes that are multiples of this
 
 
 class Model(nn.Module):
@@ -45,8 +46,12 @@ class Model(nn.Module):
         """The padded model that it shares with other draws from `space`."""
         return self
 
-    def trimmed(self, models: Sequence["Model"]) -> "Model":
-        """This padded model, without the stages that none of the `models` in its bucket has."""
+    def trimmed(self, models: Sequence["Model"], closely: bool) -> "Model":
+        """This padded model, without the stages that none of the `models` in its bucket has.
+
+        Args:
+            closely: Whether to cut down the other stages too, though fewer runs then share them.
+        """
         return self
 
     def stages(self) -> tuple[nn.Module, ...]:
@@ -56,6 +61,11 @@ class Model(nn.Module):
         model is. The last returns what the model does, and the others `[row, width]` values.
         """
         return (self,)
+
+
+def covering_size(sizes: Iterable[int], bucket: int) -> int:
+    """The least that holds all the `sizes` and suits an accelerator, up to their `bucket`."""
+    return min(bucket, math.ceil(max(sizes) / _ALIGNMENT) * _ALIGNMENT)
 
 
 def bucket_size(size: int, declared: Hyperparameter) -> int:

@@ -49,9 +49,12 @@ class MLP(Model):
         )
 
     @nn.nowrap
-    def trimmed(self, models: Sequence[Model]) -> "MLP":
-        layers = max(each.layers for each in models)
-        return self.clone(layers=layers, padded=self.padded and len(models) > 1)
+    def trimmed(self, models: Sequence[Model], closely: bool) -> "MLP":
+        embedding = self.embedding
+        if embedding and closely:
+            embedding = embedding.trimmed([each.embedding for each in models])
+        layers, padded = max(each.layers for each in models), self.padded and len(models) > 1
+        return self.clone(layers=layers, embedding=embedding, padded=padded)
 
     @nn.nowrap
     def stages(self) -> tuple[nn.Module, ...]:

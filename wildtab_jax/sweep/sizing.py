@@ -24,6 +24,7 @@ _USABLE_MEMORY = 0.8  # the allocator's fragments take the rest
 # A step of this much work fills a device. More would only make saves larger, and results later.
 _MOST_STEP_FLOPS, _MOST_LANES = 1e12, 1024
 _MOST_FIRST_STAGES = 12  # each is compiled apart, and a larger program compiles slowly
+_CLOSE_FLOPS = 2e9  # in a larger step of one run, padding costs more than a stage of its own
 
 
 class Slot(NamedTuple):
@@ -46,26 +47,26 @@ def prepare(plan: Plan, tables: Tables, batch: Batch) -> Trainer:
 
 def join(plan: Plan, batches: Sequence[Batch], machine: Machine) -> list[Group]:
     """The batches in as few joint programs as fill the machine, whatever their objectives."""
-    # Slots of one shape lie side by side, so that a program that takes a share has few stages.
+    # Slots with one first stage lie side by side, so that each program has few such stages.
     kinds = defaultdict[type, dict](lambda: defaultdict(list))
     for batch in batches:
-        model = batch.program.model
-        kinds[type(model)][model] += _slots(plan, batch, machine.size)
+        for slot in _slots(plan, batch, machine.size):
+            model = slot.program.model
+            kinds[type(model)][model.stages()[0]].append(slot)
     groups = []
-    for by_model in kinds.values():
-        slots = [slot for own in by_model.values() for slot in sorted(own, key=_deepest_first)]
-        flops = sum(plan.step_flops(slot.program) for slot in slots)
-        needed = (
-            flops / _MOST_STEP_FLOPS,
+    for by_stage in kinds.values():
+        slots = [slot for own in by_stage.values() for slot in sorted(own, key=_deepest_first)]
+        shares = (
+            sum(plan.step_flops(slot.program) for slot in slots) / _MOST_STEP_FLOPS,
             len(slots) / _MOST_LANES,
-            len(by_model) / _MOST_FIRST_STAGES,
+            len(by_stage) / _MOST_FIRST_STAGES,
         )
-        groups += split(plan, slots, math.ceil(max(needed)))
+        groups += split(plan, slots, math.ceil(max(shares)))
     return groups
 
 
 def split(plan: Plan, slots: Sequence[Slot], count: int) -> list[Group]:
-    """Into up to `count` groups of about equal work, and into several if that is asked."""
+    """Into at most `count` groups of about equal work. Several slots can always be split."""
     shares = equal_shares([plan.step_flops(slot.program) for slot in slots], count)
     pairs = itertools.groupby(zip(shares, slots, strict=True), key=lambda pair: pair[0])
     return [tuple(slot for _, slot in own) for _, own in pairs]
@@ -111,15 +112,17 @@ def lane_runs(group: Group) -> list[Run]:
 
 
 def _slots(plan: Plan, batch: Batch, count: int) -> list[Slot]:
-    """Runs of like depth share a slot, since each is padded to the deepest there."""
-    runs = sorted(batch.runs, key=lambda run: -depth(plan.exact_program(run)))
+    """Runs of like size share a slot, since each is padded to the largest there."""
+    closely = plan.model_flops(batch.program) > _CLOSE_FLOPS
+
+    def holding(runs: Sequence[Run]) -> Program:
+        exact = [plan.exact_program(run).model for run in runs]
+        return batch.program._replace(model=batch.program.model.trimmed(exact, closely))
+
+    runs = sorted(batch.runs, key=lambda run: -plan.model_flops(holding([run])))
     runs += runs[-1:] * (-len(runs) % count)
-    slots = []
-    for first in range(0, len(runs), count):
-        own = tuple(runs[first : first + count])
-        model = batch.program.model.trimmed([plan.exact_program(run).model for run in own])
-        slots.append(Slot(batch.program._replace(model=model), own))
-    return slots
+    shares = (tuple(runs[first : first + count]) for first in range(0, len(runs), count))
+    return [Slot(holding(own), own) for own in shares]
 
 
 def _deepest_first(slot: Slot) -> int:
