@@ -124,6 +124,17 @@ def test_a_users_own_objectives_and_model_join_in():
     assert {run.hparams["blocks"] for run in plan.runs} == {1, 2}
 
 
+def test_an_objective_that_changes_the_number_of_rows_has_a_program_of_its_own():
+    def halve(key, batch):
+        return batch._replace(inputs=batch.inputs[:, ::2], targets=batch.targets[:, ::2])
+
+    @objective({}, augment=halve)
+    def thinned(outputs):
+        return outputs.risks.mean()
+
+    assert_as_alone(TWENTY | {"objectives": ["erm", thinned]}, programs=2)
+
+
 def test_an_objective_is_traced_for_its_own_lanes_alone():
     lanes_seen = []
 

@@ -7,7 +7,6 @@ with a negative id is padding. Results have at least single precision.
 Penalties carry no weights and no schedules: those belong to `wildtab_jax.objectives`.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Annotated
@@ -176,12 +175,9 @@ def eqrm(risks: PerDomain, quantile: ArrayLike, present: PerDomain | None = None
     def is_too_high(position: Scalar) -> Scalar:
         return ndtr(offsets + position * slope).sum(where=present) / count > quantile
 
-    # An accelerator pays for each round, and a CPU for each point.
-    position = jax.lax.platform_dependent(
-        cpu=functools.partial(_bisect, is_too_high, span.dtype),
-        default=functools.partial(_grid_search, is_too_high, span.dtype),
-    )
-    return lowest + position * span
+    # Under `shard_map`, as on an accelerator, each round costs more than its points do.
+    search = _grid_search if jax.sharding.get_abstract_mesh().manual_axes else _bisect
+    return lowest + search(is_too_high, span.dtype) * span
 
 
 def group_dro(
@@ -209,7 +205,7 @@ def _bisect(is_too_high: Callable[[Scalar], Scalar], dtype: DTypeLike) -> Scalar
         middle, move = bracket
         return jnp.where(is_too_high(middle), middle - move, middle + move), move / 2
 
-    whole = jnp.asarray(0.5, dtype), jnp.asarray(0.25, dtype)
+    whole = jnp.full((), 0.5, dtype), jnp.full((), 0.25, dtype)
     return jax.lax.fori_loop(0, _BISECTIONS, halve, whole)[0]
 
 

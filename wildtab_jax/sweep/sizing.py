@@ -6,16 +6,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wildtab_jax import devices
+import jax
+import numpy as np
+
+from wildtab_jax import devices, rng
 from wildtab_jax.devices import Machine
 from wildtab_jax.errors import UserError
+from wildtab_jax.objectives import interface
 from wildtab_jax.plan import Batch, Plan, equal_shares
 from wildtab_jax.records import Run
 from wildtab_jax.sweep.tables import Tables
 from wildtab_jax.trainer.joint_programs import Joint, compile_joint
 from wildtab_jax.trainer.layout import depth, lay_out
 from wildtab_jax.trainer.programs import Trainer, compile_trainer
-from wildtab_jax.trainer.step import Program
+from wildtab_jax.trainer.sampling import batch_shape
+from wildtab_jax.trainer.step import Program, augmented
 
 # Each call is kept to about a second, of one core or of one accelerator.
 _FLOPS_PER_CALL, _WIDE_FLOPS_PER_CALL = 1e11, 2e13
@@ -48,11 +53,11 @@ def prepare(plan: Plan, tables: Tables, batch: Batch) -> Trainer:
 def join(plan: Plan, batches: Sequence[Batch], machine: Machine) -> list[Group]:
     """The batches in as few joint programs as fill the machine, whatever their objectives."""
     # Slots with one first stage lie side by side, so that each program has few such stages.
-    kinds = defaultdict[type, dict](lambda: defaultdict(list))
+    kinds = defaultdict[tuple, dict](lambda: defaultdict(list))
     for batch in batches:
+        kind = type(batch.program.model), _augmented_shapes(plan, batch)
         for slot in _slots(plan, batch, machine.size):
-            model = slot.program.model
-            kinds[type(model)][model.stages()[0]].append(slot)
+            kinds[kind][slot.program.model.stages()[0]].append(slot)
     groups = []
     for by_stage in kinds.values():
         slots = [slot for own in by_stage.values() for slot in sorted(own, key=_deepest_first)]
@@ -123,6 +128,24 @@ def _slots(plan: Plan, batch: Batch, count: int) -> list[Slot]:
     runs += runs[-1:] * (-len(runs) % count)
     shares = (tuple(runs[first : first + count]) for first in range(0, len(runs), count))
     return [Slot(holding(own), own) for own in shares]
+
+
+def _augmented_shapes(plan: Plan, batch: Batch) -> tuple:
+    """Those of a step's rows as the model gets them. An objective may add rows, or drop some."""
+    domains = len(plan.dataset.splits["train"].domains.categories)
+    rows = batch_shape(batch.program.batch_size, domains)
+    drawn = interface.Batch(
+        jax.ShapeDtypeStruct((*rows, plan.inputs), np.float32),
+        jax.ShapeDtypeStruct(rows, np.int32 if plan.dataset.classes else np.float32),
+        jax.ShapeDtypeStruct(rows[:1], np.int32),
+    )
+    hparams = batch.runs[0].hparams
+    found = jax.eval_shape(
+        lambda hparams, drawn: augmented(batch.program.objective.bind(hparams), drawn, rng.key(0)),
+        dict(hparams),
+        drawn,
+    )
+    return tuple((each.shape, each.dtype) for each in found)
 
 
 def _deepest_first(slot: Slot) -> int:
