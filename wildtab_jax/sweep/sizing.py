@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 
 from wildtab_jax import devices, rng
 from wildtab_jax.devices import Machine
 from wildtab_jax.errors import UserError
+from wildtab_jax.models.interface import Hparams
 from wildtab_jax.objectives import interface
 from wildtab_jax.plan import Batch, Plan, equal_shares
 from wildtab_jax.records import Run
@@ -134,17 +135,13 @@ def _augmented_shapes(plan: Plan, batch: Batch) -> tuple:
     """Those of a step's rows as the model gets them. An objective may add rows, or drop some."""
     domains = len(plan.dataset.splits["train"].domains.categories)
     rows = batch_shape(batch.program.batch_size, domains)
-    drawn = interface.Batch(
-        jax.ShapeDtypeStruct((*rows, plan.inputs), np.float32),
-        jax.ShapeDtypeStruct(rows, np.int32 if plan.dataset.classes else np.float32),
-        jax.ShapeDtypeStruct(rows[:1], np.int32),
-    )
-    hparams = batch.runs[0].hparams
-    found = jax.eval_shape(
-        lambda hparams, drawn: augmented(batch.program.objective.bind(hparams), drawn, rng.key(0)),
-        dict(hparams),
-        drawn,
-    )
+
+    def draw(hparams: Hparams) -> interface.Batch:
+        targets = jnp.zeros(rows, int if plan.dataset.classes else float)
+        drawn = interface.Batch(jnp.zeros((*rows, plan.inputs)), targets, jnp.arange(rows[0]))
+        return augmented(batch.program.objective.bind(hparams), drawn, rng.key(0))
+
+    found = jax.eval_shape(draw, dict(batch.runs[0].hparams))
     return tuple((each.shape, each.dtype) for each in found)
 
 
