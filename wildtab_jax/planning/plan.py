@@ -96,7 +96,7 @@ class Plan:
         padded = exact._replace(model=exact.model.bucket(self.methods.model_space))
         if self.wide:  # the joint step drops the layers that a run does not have
             return padded
-        is_long = self.steps * self._model_flops(padded) > self.methods.network.padded_flops
+        is_long = self.steps * self.model_flops(padded) > self.methods.network.padded_flops
         return exact if is_long else padded
 
     def lanes(self, program: Program) -> int:
@@ -104,12 +104,16 @@ class Plan:
 
         XLA rounds differently at other widths, and training amplifies that.
         """
-        return 2 if self._model_flops(program) <= _PAIRED_STEP_FLOPS else 1
+        return 2 if self.model_flops(program) <= _PAIRED_STEP_FLOPS else 1
+
+    def model_flops(self, program: Program) -> int:
+        """The model's share of one step of one run."""
+        return 6 * program.batch_size * program.model.multiplications(self.inputs)
 
     def step_flops(self, program: Program) -> float:
         """Roughly the work in one step of one run."""
         layer = 6 * program.batch_size * program.model.width**2
-        return self._model_flops(program) + program.objective.cost * layer
+        return self.model_flops(program) + program.objective.cost * layer
 
     def run_flops(self, program: Program) -> float:
         """Roughly the work in a whole run, with its scoring."""
@@ -154,9 +158,6 @@ class Plan:
             edges = [0, *range(len(group) - (count - 1) * lanes, len(group) + 1, lanes)]
             batches += [Batch(program, tuple(group[a:b])) for a, b in itertools.pairwise(edges)]
         return batches
-
-    def _model_flops(self, program: Program) -> int:
-        return 6 * program.batch_size * program.model.multiplications(self.inputs)
 
 
 def equal_shares(work: Iterable[float], count: int) -> list[int]:

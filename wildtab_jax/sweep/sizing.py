@@ -6,16 +6,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wildtab_jax.core import devices
+import jax
+import jax.numpy as jnp
+
+from wildtab_jax.core import devices, rng
 from wildtab_jax.core.devices import Machine
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.records import Run
+from wildtab_jax.models.interface import Hparams
+from wildtab_jax.objectives import interface
 from wildtab_jax.planning.plan import Batch, Plan, equal_shares
 from wildtab_jax.sweep.tables import Tables
 from wildtab_jax.trainer.joint_programs import Joint, compile_joint
 from wildtab_jax.trainer.layout import depth, lay_out
 from wildtab_jax.trainer.programs import Trainer, compile_trainer
-from wildtab_jax.trainer.step import Program
+from wildtab_jax.trainer.sampling import batch_shape
+from wildtab_jax.trainer.step import Program, augmented
 
 # Each call is kept to about a second, of one core or of one accelerator.
 _FLOPS_PER_CALL, _WIDE_FLOPS_PER_CALL = 1e11, 2e13
@@ -24,6 +30,7 @@ _USABLE_MEMORY = 0.8  # the allocator's fragments take the rest
 # A step of this much work fills a device. More would only make saves larger, and results later.
 _MOST_STEP_FLOPS, _MOST_LANES = 1e12, 1024
 _MOST_FIRST_STAGES = 12  # each is compiled apart, and a larger program compiles slowly
+_CLOSE_FLOPS = 2e9  # in a larger step of one run, padding costs more than a stage of its own
 
 
 class Slot(NamedTuple):
@@ -46,26 +53,26 @@ def prepare(plan: Plan, tables: Tables, batch: Batch) -> Trainer:
 
 def join(plan: Plan, batches: Sequence[Batch], machine: Machine) -> list[Group]:
     """The batches in as few joint programs as fill the machine, whatever their objectives."""
-    # Slots of one shape lie side by side, so that a program that takes a share has few stages.
-    kinds = defaultdict[type, dict](lambda: defaultdict(list))
+    # Slots with one first stage lie side by side, so that each program has few such stages.
+    kinds = defaultdict[tuple, dict](lambda: defaultdict(list))
     for batch in batches:
-        model = batch.program.model
-        kinds[type(model)][model] += _slots(plan, batch, machine.size)
+        kind = type(batch.program.model), _augmented_shapes(plan, batch)
+        for slot in _slots(plan, batch, machine.size):
+            kinds[kind][slot.program.model.stages()[0]].append(slot)
     groups = []
-    for by_model in kinds.values():
-        slots = [slot for own in by_model.values() for slot in sorted(own, key=_deepest_first)]
-        flops = sum(plan.step_flops(slot.program) for slot in slots)
-        needed = (
-            flops / _MOST_STEP_FLOPS,
+    for by_stage in kinds.values():
+        slots = [slot for own in by_stage.values() for slot in sorted(own, key=_deepest_first)]
+        shares = (
+            sum(plan.step_flops(slot.program) for slot in slots) / _MOST_STEP_FLOPS,
             len(slots) / _MOST_LANES,
-            len(by_model) / _MOST_FIRST_STAGES,
+            len(by_stage) / _MOST_FIRST_STAGES,
         )
-        groups += split(plan, slots, math.ceil(max(needed)))
+        groups += split(plan, slots, math.ceil(max(shares)))
     return groups
 
 
 def split(plan: Plan, slots: Sequence[Slot], count: int) -> list[Group]:
-    """Into up to `count` groups of about equal work, and into several if that is asked."""
+    """Into at most `count` groups of about equal work. Several slots can always be split."""
     shares = equal_shares([plan.step_flops(slot.program) for slot in slots], count)
     pairs = itertools.groupby(zip(shares, slots, strict=True), key=lambda pair: pair[0])
     return [tuple(slot for _, slot in own) for _, own in pairs]
@@ -111,15 +118,31 @@ def lane_runs(group: Group) -> list[Run]:
 
 
 def _slots(plan: Plan, batch: Batch, count: int) -> list[Slot]:
-    """Runs of like depth share a slot, since each is padded to the deepest there."""
-    runs = sorted(batch.runs, key=lambda run: -depth(plan.exact_program(run)))
+    """Runs of like size share a slot, since each is padded to the largest there."""
+    closely = plan.model_flops(batch.program) > _CLOSE_FLOPS
+
+    def holding(runs: Sequence[Run]) -> Program:
+        exact = [plan.exact_program(run).model for run in runs]
+        return batch.program._replace(model=batch.program.model.trimmed(exact, closely))
+
+    runs = sorted(batch.runs, key=lambda run: -plan.model_flops(holding([run])))
     runs += runs[-1:] * (-len(runs) % count)
-    slots = []
-    for first in range(0, len(runs), count):
-        own = tuple(runs[first : first + count])
-        model = batch.program.model.trimmed([plan.exact_program(run).model for run in own])
-        slots.append(Slot(batch.program._replace(model=model), own))
-    return slots
+    shares = (tuple(runs[first : first + count]) for first in range(0, len(runs), count))
+    return [Slot(holding(own), own) for own in shares]
+
+
+def _augmented_shapes(plan: Plan, batch: Batch) -> tuple:
+    """Those of a step's rows as the model gets them. An objective may add rows, or drop some."""
+    domains = len(plan.dataset.splits["train"].domains.categories)
+    rows = batch_shape(batch.program.batch_size, domains)
+
+    def draw(hparams: Hparams) -> interface.Batch:
+        targets = jnp.zeros(rows, int if plan.dataset.target.classes else float)
+        drawn = interface.Batch(jnp.zeros((*rows, plan.inputs)), targets, jnp.arange(rows[0]))
+        return augmented(batch.program.objective.bind(hparams), drawn, rng.key(0))
+
+    found = jax.eval_shape(draw, dict(batch.runs[0].hparams))
+    return tuple((each.shape, each.dtype) for each in found)
 
 
 def _deepest_first(slot: Slot) -> int:
