@@ -19,10 +19,10 @@ from wildtab_jax.data.load import load_folds
 from wildtab_jax.data.reading.column import Column, Part
 from wildtab_jax.data.reading.typed import simplified
 from wildtab_jax.main import main
-from wildtab_jax.planning.plan import Batch
+from wildtab_jax.planning.plan import Cohort
 from wildtab_jax.planning.search import make_search
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.sweep.pool import train_runs
-from wildtab_jax.sweep.tables import Tables
 
 ROOT = Path(__file__).parents[1]
 ROLES = {"target": "y", "source": "site", "time": "day"}
@@ -96,12 +96,14 @@ def plan_for(settings=(), table=None):
     ).latest
 
 
-def train(plan, batches=None, saved=None):
+def train(plan, cohorts=None, saved=None):
     """Each run's last snapshot, from the production pool, without a workdir."""
-    batches = plan.batches(plan.runs) if batches is None else batches
+    cohorts = plan.cohorts(plan.runs) if cohorts is None else cohorts
     baselines = plan.baselines(plan.runs)
     latest = {}
-    for news in train_runs(plan, Tables(plan), batches, baselines, saved or {}, threading.Event()):
+    for news in train_runs(
+        plan, DeviceData(plan), cohorts, baselines, saved or {}, threading.Event()
+    ):
         latest |= news
     return {run: progress.snapshot() for run, progress in sorted(latest.items())}
 
@@ -115,7 +117,7 @@ def assert_same_run(got, expected):
 def train_alone(plan):
     """Each run at its own shape, with the step for one run, whatever the device."""
     with mock.patch.object(devices, "is_wide", lambda: False):
-        return train(plan, [Batch(plan.exact_program(run), (run,)) for run in plan.runs])
+        return train(plan, [Cohort(plan.exact_program(run), (run,)) for run in plan.runs])
 
 
 def assert_close(got, expected):

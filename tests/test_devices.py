@@ -17,8 +17,8 @@ from wildtab_jax.core.errors import UserError
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.sweep import sizing
-from wildtab_jax.sweep.batch import train_batch
-from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.sweep.cohort import train_cohort
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.trainer import lanes, programs
 
 SHORT = {"train.steps": 20, "train.evaluations": 3, "search.draws": 5, "search.seeds": 2}
@@ -26,7 +26,7 @@ OUT_OF_MEMORY = "RESOURCE_EXHAUSTED: Out of memory"
 
 
 def groups_of(plan, machine=None):
-    return sizing.join(plan, plan.batches(plan.runs), machine or devices.local())
+    return sizing.join(plan, plan.cohorts(plan.runs), machine or devices.local())
 
 
 def test_a_workdir_moves_from_four_devices_to_one_and_back(project):
@@ -36,13 +36,13 @@ def test_a_workdir_moves_from_four_devices_to_one_and_back(project):
     # This stops a search after one call to the device.
     script = """
 import sys, wildtab_jax.main, wildtab_jax.sweep.pool as pool, wildtab_jax.sweep.wide as wide
-whole = wide.train_batch
-def cut_short(plan, tables, trainer, runs, saved):
-    yield next(whole(plan, tables, trainer, runs, saved))
+whole = wide.train_cohort
+def cut_short(plan, data, trainer, runs, saved):
+    yield next(whole(plan, data, trainer, runs, saved))
     assert trainer.lanes == 36 or not plan.wide
     raise KeyboardInterrupt
 if sys.argv.pop() == "stop":
-    wide.train_batch = pool.train_batch = cut_short
+    wide.train_cohort = pool.train_cohort = cut_short
 sys.exit(wildtab_jax.main.main())
 """
 
@@ -63,15 +63,15 @@ sys.exit(wildtab_jax.main.main())
 
 def test_a_joint_program_resumes_runs_that_stand_at_any_steps(wide):
     plan = plan_for(SHORT)
-    tables, saved = Tables(plan), {}
-    trainer = sizing.prepare(plan, tables, plan.batches(plan.runs)[0])
+    data, saved = DeviceData(plan), {}
+    trainer = sizing.prepare(plan, data, plan.cohorts(plan.runs)[0])
     for steps, run in enumerate(plan.runs[:3], start=2):
-        news = next(train_batch(plan, tables, trainer._replace(most_steps=steps), [run], {}))
+        news = next(train_cohort(plan, data, trainer._replace(most_steps=steps), [run], {}))
         saved[run.id] = news[0].snapshot()
     # This one has taken its last step, and has only its test left.
     *_, last = (
         news
-        for news in train_batch(plan, tables, trainer, plan.runs[3:4], {})
+        for news in train_cohort(plan, data, trainer, plan.runs[3:4], {})
         if news and news[0].states
     )
     saved[plan.runs[3].id] = last[0].snapshot()
@@ -81,11 +81,11 @@ def test_a_joint_program_resumes_runs_that_stand_at_any_steps(wide):
 
 def test_programs_are_divided_to_fit_the_memory_that_the_compiler_reports(wide, monkeypatch):
     plan = plan_for(SHORT)
-    tables, (group,) = Tables(plan), groups_of(plan)
-    ((_, whole),) = sizing.fit(plan, tables, group, devices.local())
+    data, (group,) = DeviceData(plan), groups_of(plan)
+    ((_, whole),) = sizing.fit(plan, data, group, devices.local())
     assert whole.bytes > 10 * 4 * 3 * 4 * (5 * 8 + 8 * 8 + 8)  # four copies, with two moments
-    small = devices.local()._replace(memory=int((tables.bytes + 0.9 * whole.bytes) / 0.8))
-    parts = sizing.fit(plan, tables, group, small)
+    small = devices.local()._replace(memory=int((data.bytes + 0.9 * whole.bytes) / 0.8))
+    parts = sizing.fit(plan, data, group, small)
     assert len(parts) > 1 and all(each.bytes <= 0.9 * whole.bytes for _, each in parts)
     assert sum((part for part, _ in parts), ()) == group
     monkeypatch.setattr(devices, "local", lambda: small)
@@ -146,10 +146,10 @@ def test_a_lone_run_that_could_not_be_compiled_ahead_is_compiled_in_its_turn(wid
     plan = plan_for(SHORT | {"search.draws": 2, "search.seeds": 1})
     working, faults = sizing.compile_group, [OUT_OF_MEMORY]
 
-    def second_fails_once(plan, tables, group, machine):
+    def second_fails_once(plan, data, group, machine):
         if faults and group[0].runs == plan.runs[1:]:
             raise jax.errors.JaxRuntimeError(faults.pop())
-        return working(plan, tables, group, machine)
+        return working(plan, data, group, machine)
 
     monkeypatch.setattr(sizing, "_MOST_LANES", 1)
     monkeypatch.setattr(sizing, "compile_group", second_fails_once)

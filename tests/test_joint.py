@@ -32,7 +32,7 @@ ANNEALS = {
 
 def groups_of(plan, count=1):
     machine = devices.Machine(jax.sharding.AbstractMesh((count,), ("lane",)), memory=0)
-    return sizing.join(plan, plan.batches(plan.runs), machine)
+    return sizing.join(plan, plan.cohorts(plan.runs), machine)
 
 
 def assert_as_alone(settings, programs=1, table=None):

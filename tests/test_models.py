@@ -15,7 +15,7 @@ from wildtab_jax.core.records import PAPER_OBJECTIVES
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.planning.methods import find_methods
-from wildtab_jax.planning.plan import Batch
+from wildtab_jax.planning.plan import Cohort
 
 SMALL = {
     "mlp_plr": {"search.space.frequencies": "4,8", "search.space.embedding": "4,8"},
@@ -82,8 +82,8 @@ def test_buckets_agree_with_unpadded_models_and_hide_their_neighbours(model):
     runs = [run for run in plan.runs if run.id.draw]
     assert all(plan.program(run) != plan.exact_program(run) for run in runs)
     padded = train(plan)
-    alone = train(plan, [Batch(plan.program(run), (run,)) for run in runs])
-    exact = train(plan, [Batch(plan.exact_program(run), (run,)) for run in runs])
+    alone = train(plan, [Cohort(plan.program(run), (run,)) for run in runs])
+    exact = train(plan, [Cohort(plan.exact_program(run), (run,)) for run in runs])
     for run in runs:
         assert_same_run(alone[run.id], padded[run.id])
         got, expected = (

@@ -210,7 +210,7 @@ def test_selection(rule):
         return Record(Run(run, {}), rows[-1]["step"], True, errors, {})
 
     choices = best_per_seed([record(*item) for item in histories.items()], rule)
-    chosen = [histories[choice.record.run.id][choice.evaluation] for choice in choices]
+    chosen = [histories[choice.record.id][choice.evaluation] for choice in choices]
     expected = SELECTION["expected"][rule]
     assert [{key: row[key] for key in ("trial", "config", "step")} for row in chosen] == expected[
         "chosen"

@@ -103,9 +103,7 @@ def test_a_method_is_never_better_than_its_own_copy(project):
     project.search()
     results = load_results(project.workdir)
     copies = [
-        dataclasses.replace(
-            record, run=record.run._replace(id=record.run.id._replace(objective="irm"))
-        )
+        dataclasses.replace(record, run=record.run._replace(id=record.id._replace(objective="irm")))
         for record in results.records
     ]
     doubled = dataclasses.replace(results, records=[*results.records, *copies])

@@ -38,7 +38,7 @@ def test_snapshots_come_back_whole_from_an_awkward_path(tmp_path):
     Checkpoints(workdir).save(saved)
     loaded = load_all(workdir)
     for expected in saved:
-        got = loaded[expected.record.run.id]
+        got = loaded[expected.id]
         assert_same_run(got, expected)
         assert got.state.keys() == expected.state.keys()
         for name, array in expected.state.items():

@@ -8,10 +8,10 @@ from tests.helpers import assert_same_run, make_table, plan_for, train
 from wildtab_jax.analysis.selection import best_checkpoint
 from wildtab_jax.core.records import RULES
 from wildtab_jax.objectives import OBJECTIVES
-from wildtab_jax.planning.plan import Batch
+from wildtab_jax.planning.plan import Cohort
 from wildtab_jax.sweep import sizing
-from wildtab_jax.sweep.batch import train_batch
-from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.sweep.cohort import train_cohort
+from wildtab_jax.sweep.device_data import DeviceData
 
 ALL = ",".join(OBJECTIVES)
 
@@ -23,8 +23,8 @@ def test_a_run_is_the_same_alone_in_either_lane_and_taking_turns(objective):
         | {"train.steps": 101, "train.evaluations": 3, "search.draws": 5, "search.seeds": 1}
     )
     together = train(plan)
-    assert sorted(len(batch.runs) for batch in plan.batches(plan.runs)) == [2, 3]
-    alone = train(plan, [Batch(plan.program(run), (run,)) for run in plan.runs])
+    assert sorted(len(cohort.runs) for cohort in plan.cohorts(plan.runs)) == [2, 3]
+    alone = train(plan, [Cohort(plan.program(run), (run,)) for run in plan.runs])
     assert len(alone) == 5
     for run in alone:
         assert_same_run(alone[run], together[run])
@@ -48,7 +48,7 @@ def test_padded_and_unpadded_models_agree_over_20_steps(objective):
     assert all(plan.program(run).model.padded for run in plan.runs)
     assert {run.hparams["layers"] for run in plan.runs} == {1, 2, 3}
     padded = train(plan)
-    exact = train(plan, [Batch(plan.exact_program(run), (run,)) for run in plan.runs])
+    exact = train(plan, [Cohort(plan.exact_program(run), (run,)) for run in plan.runs])
     for run in plan.runs:
         got, expected = (
             (each[run.id].weights, each[run.id].record.metrics) for each in (padded, exact)
@@ -65,12 +65,12 @@ def test_long_runs_get_exact_programs():
 def test_resuming_from_any_moment_gives_the_unbroken_result(objective):
     plan = plan_for({"objectives": objective, "search.draws": 3, "search.seeds": 1})
     unbroken = train(plan)
-    (batch,) = plan.batches(plan.runs)
-    tables = Tables(plan)
-    trainer = sizing.prepare(plan, tables, batch)._replace(most_steps=7)
+    (cohort,) = plan.cohorts(plan.runs)
+    data = DeviceData(plan)
+    trainer = sizing.prepare(plan, data, cohort)._replace(most_steps=7)
     saved = {}
-    for news in train_batch(plan, tables, trainer, batch.runs, {}):
-        saved |= {each.run.record.run.id: each.snapshot() for each in news}
+    for news in train_cohort(plan, data, trainer, cohort.runs, {}):
+        saved |= {each.id: each.snapshot() for each in news}
         if not any(snapshot.record.finished for snapshot in saved.values()):
             for run, snapshot in train(plan, saved=saved).items():
                 assert_same_run(snapshot, unbroken[run])
@@ -91,7 +91,7 @@ def test_a_diverged_run_is_marked_and_harms_no_neighbour(lr):
     plan = plan_for()
     healthy, victim = plan.runs[:2]
     victim = victim._replace(hparams={**victim.hparams, "lr": lr})
-    snapshots = train(plan, [Batch(plan.program(healthy), (victim, healthy))])
+    snapshots = train(plan, [Cohort(plan.program(healthy), (victim, healthy))])
     assert_same_run(snapshots[healthy.id], train(plan)[healthy.id])
     assert snapshots[victim.id].record.status == "diverged"
     assert not any(best_checkpoint(snapshots[victim.id].record, rule) for rule in RULES)

@@ -245,7 +245,7 @@ def load_predictor(
         draw: Takes that draw, and not the one that `selection` picks.
         own: The user's own model, if the runs used one. A refit also needs their own objective.
     """
-    wanted = choose.Wanted(method, seed, draw, selection)
+    wanted = choose.RunFilter(method, seed, draw, selection)
     return choose.load_predictor(user_path(workdir), wanted, _by_name(own))
 
 
@@ -269,7 +269,7 @@ def predict(
     paths = user_path(workdir), os.fspath(input), user_path(output)
     predict_command(
         *paths,
-        choose.Wanted(method, seed, draw, selection),
+        choose.RunFilter(method, seed, draw, selection),
         _by_name(own),
         settings or {},
         new_console(quiet),
@@ -299,7 +299,7 @@ def export(
     table = os.fspath(data) if isinstance(data, os.PathLike) else data
     paths, wanted = (
         (user_path(workdir), user_path(output)),
-        choose.Wanted(method, seed, draw, selection),
+        choose.RunFilter(method, seed, draw, selection),
     )
     return export_command(*paths, wanted, _by_name(own), new_console(quiet), refit, table)
 

@@ -15,8 +15,8 @@ from wildtab_jax.core import devices
 from wildtab_jax.planning.plan import Plan
 from wildtab_jax.planning.search import make_search
 from wildtab_jax.sweep import sizing
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.sweep.sizing import Group
-from wildtab_jax.sweep.tables import Tables
 from wildtab_jax.trainer.joint_programs import compile_joint
 
 # The paper's inputs, domains and classes. A table's length changes no count, so it is cut short.
@@ -98,8 +98,8 @@ def inspect(case: Case, most: int, dump: Path | None = None) -> Findings:
     """Compiles the first `most` programs of a search, and writes each once to `dump`."""
     plan, machine = _plan(case), _machine(case.card, case.gpus)
     devices.check_precision(case.precision, machine.device)
-    tables, planned = Tables(plan), sizing.join(plan, plan.batches(plan.runs), machine)
-    fitted = [each for group in planned[:most] for each in sizing.fit(plan, tables, group, machine)]
+    data, planned = DeviceData(plan), sizing.join(plan, plan.cohorts(plan.runs), machine)
+    fitted = [each for group in planned[:most] for each in sizing.fit(plan, data, group, machine)]
     groups = [group for group, _ in fitted] + planned[most:]
 
     texts = [[each.as_text() for each in trainer.compiled] for _, trainer in fitted]
@@ -128,8 +128,8 @@ def lower_for_tpu(case: Case) -> None:
         jax.export.export(jax.jit(functools.partial(function, *static)), platforms=["tpu"])(*shapes)
 
     plan, machine = _plan(case), devices.local()
-    for group in sizing.join(plan, plan.batches(plan.runs), machine):
-        compile_joint(sizing.describe_joint(plan, Tables(plan), group, machine), lower)
+    for group in sizing.join(plan, plan.cohorts(plan.runs), machine):
+        compile_joint(sizing.describe_joint(plan, DeviceData(plan), group, machine), lower)
 
 
 @functools.cache  # programs are remembered for their machine

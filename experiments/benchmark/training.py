@@ -29,8 +29,8 @@ from wildtab_jax.core.records import OBJECTIVE_NAMES, PAPER_OBJECTIVES, Run
 from wildtab_jax.planning.plan import Plan
 from wildtab_jax.planning.search import make_search
 from wildtab_jax.sweep.cost import matmul_rate
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.sweep.pool import train_runs
-from wildtab_jax.sweep.tables import Tables
 from wildtab_jax.trainer.step import Program
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")  # PyTorch needs the rest of a GPU
@@ -87,9 +87,9 @@ def plan_for(shape: Shape, options: Options, held_out: int = 0, **more: Any) -> 
 
 def ours(plan: Plan) -> Callable[[], float]:
     """Times a whole search, from initialising its runs to their last scores: seconds a step."""
-    tables = Tables(plan)
-    _seconds(plan, tables)
-    return lambda: _seconds(plan, tables) / plan.steps
+    data = DeviceData(plan)
+    _seconds(plan, data)
+    return lambda: _seconds(plan, data) / plan.steps
 
 
 def steady(plan: Plan) -> Callable[[], float]:
@@ -97,15 +97,15 @@ def steady(plan: Plan) -> Callable[[], float]:
 
     On a GPU, a search that is short enough to time spends much of that in starting and ending.
     """
-    tables = Tables(plan)
+    data = DeviceData(plan)
     longer = dataclasses.replace(plan, evaluations=tuple(plan.steps * n for n in range(1, 5)))
-    _seconds(plan, tables)
-    return lambda: (_seconds(longer, tables) - _seconds(plan, tables)) / (longer.steps - plan.steps)
+    _seconds(plan, data)
+    return lambda: (_seconds(longer, data) - _seconds(plan, data)) / (longer.steps - plan.steps)
 
 
-def _seconds(plan: Plan, tables: Tables) -> float:
+def _seconds(plan: Plan, data: DeviceData) -> float:
     start = time.perf_counter()
-    for _ in train_runs(plan, tables, plan.batches(plan.runs), [], {}, threading.Event()):
+    for _ in train_runs(plan, data, plan.cohorts(plan.runs), [], {}, threading.Event()):
         pass
     return time.perf_counter() - start
 

@@ -168,7 +168,7 @@ class Results:
         """Each fold's choice, for the seeds that have one in every fold."""
         found: dict[int, list[Choice]] = {}
         for choice in self.choices[rule][method]:
-            found.setdefault(choice.record.run.id.seed, []).append(choice)
+            found.setdefault(choice.record.id.seed, []).append(choice)
         return {seed: each for seed, each in found.items() if len(each) == len(self.studies)}
 
     @property
@@ -253,7 +253,7 @@ class Results:
         for record in sorted(
             self.records, key=lambda each: self._order(self.study.method(each.id))
         ):
-            row = {**record.run.id._asdict(), "status": record.status, **record.run.hparams}
+            row = {**record.id._asdict(), "status": record.status, **record.run.hparams}
             row |= {"fold": record.fold, "selection": rule}
             if record.finished and (choice := best_checkpoint(record, rule)):
                 row |= {

@@ -44,8 +44,8 @@ def best_per_seed(records: Iterable[Record], rule: str) -> list[Choice]:
     """
     choices = filter(None, (best_checkpoint(record, rule) for record in records))
     best: dict[int, Choice] = {}
-    for choice in sorted(choices, key=lambda choice: (choice.score, -choice.record.run.id.draw)):
-        best.setdefault(choice.record.run.id.seed, choice)
+    for choice in sorted(choices, key=lambda choice: (choice.score, -choice.record.id.draw)):
+        best.setdefault(choice.record.id.seed, choice)
     return [best[seed] for seed in sorted(best)]
 
 

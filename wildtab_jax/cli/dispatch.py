@@ -101,7 +101,7 @@ def _cache_compilations() -> None:
 def _choice(args: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
     """Which runs the flags name, and the user's own code."""
     own = load_own(args.config) if args.config else {}
-    from wildtab_jax.commands.choose import Wanted
+    from wildtab_jax.commands.choose import RunFilter
 
     _cache_compilations()
-    return Wanted(args.method, args.seed, args.draw, args.selection), own
+    return RunFilter(args.method, args.seed, args.draw, args.selection), own

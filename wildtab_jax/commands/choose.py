@@ -19,7 +19,7 @@ from wildtab_jax.store import recommended
 from wildtab_jax.store.study import Study, code_setting, read_study, stored_folds
 
 
-class Wanted(NamedTuple):
+class RunFilter(NamedTuple):
     """A method's chosen run in every seed, unless a seed or a draw narrows that."""
 
     method: str | None = None
@@ -28,9 +28,9 @@ class Wanted(NamedTuple):
     selection: str | None = None
 
 
-def load_predictor(folder: Path, wanted: Wanted, own: Mapping[str, Any]) -> Predictor:
+def load_predictor(folder: Path, wanted: RunFilter, own: Mapping[str, Any]) -> Predictor:
     """From an export, or from a workdir. Of a backtest, it takes the latest fold."""
-    narrowed = wanted._replace(method=None) != Wanted()
+    narrowed = wanted._replace(method=None) != RunFilter()
     if (folder / DESCRIPTION).exists():
         predictor = read_predictor(folder)
         if narrowed or wanted.method not in (None, predictor.name):
@@ -88,7 +88,7 @@ def describe(predictor: Predictor) -> str:
     return " ".join([headline, *meaning, *predictor.notes])
 
 
-def _from_runs(folder: Path, study: Study, wanted: Wanted, own: Mapping[str, Any]) -> Predictor:
+def _from_runs(folder: Path, study: Study, wanted: RunFilter, own: Mapping[str, Any]) -> Predictor:
     # Orbax is slow to import, and an export does without it.
     from wildtab_jax.analysis.results import load_results
     from wildtab_jax.store.checkpoints import Checkpoints
@@ -105,7 +105,7 @@ def _from_runs(folder: Path, study: Study, wanted: Wanted, own: Mapping[str, Any
     ]
     if not (choices := best_per_seed(records, rule)):
         raise UserError(f"{folder} has no such usable run of {method}. runs.csv lists its runs.")
-    snapshots = Checkpoints(folder).snapshots({each.record.run.id for each in choices})
+    snapshots = Checkpoints(folder).snapshots({each.record.id for each in choices})
     if len(snapshots) < len(choices):
         raise UserError(
             f"Some of {method}'s weights in {folder} are damaged. Run its search again."
@@ -113,9 +113,7 @@ def _from_runs(folder: Path, study: Study, wanted: Wanted, own: Mapping[str, Any
     if not all(any(each.weights.values()) for each in snapshots.values()):
         raise UserError(f"{method} is your own estimator, which is scored but never stored.")
     members = [
-        Member.of(
-            snapshots[each.record.run.id], each.evaluation, 1 / len(choices), study.config.model
-        )
+        Member.of(snapshots[each.record.id], each.evaluation, 1 / len(choices), study.config.model)
         for each in choices
     ]
     # valid_out may have chosen these runs, so its errors are read off those that valid_in chooses.

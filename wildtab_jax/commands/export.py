@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from wildtab_jax.commands.choose import (
-    Wanted,
+    RunFilter,
     describe,
     latest_study,
     load_predictor,
@@ -25,7 +25,7 @@ from wildtab_jax.predict.predictor import Predictor
 def export(
     workdir: Path,
     output: Path,
-    wanted: Wanted,
+    wanted: RunFilter,
     own: Mapping[str, Any],
     console: Console,
     refit: bool,

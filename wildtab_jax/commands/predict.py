@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from wildtab_jax.commands.choose import (
-    Wanted,
+    RunFilter,
     describe,
     latest_study,
     load_predictor,
@@ -24,7 +24,7 @@ def predict(
     folder: Path,
     source: str,
     output: Path,
-    wanted: Wanted,
+    wanted: RunFilter,
     own: Mapping[str, Any],
     overrides: Mapping[str, Any],
     console: Console,

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from wildtab_jax.core import rng
 from wildtab_jax.layers import Linear
 from wildtab_jax.models.family import NetworkFamily, optimizer_space
-from wildtab_jax.models.interface import Hparams, Model
+from wildtab_jax.models.interface import Hparams, Network
 from wildtab_jax.spaces import Space
 
 
@@ -47,7 +47,7 @@ class _ExtractorFamily(NetworkFamily):
         return Extracted(self.width, outputs, extractor, static)
 
 
-class Extracted(Model):
+class Extracted(Network):
     extractor: Extractor
     static: tuple[tuple[str, float], ...]
 

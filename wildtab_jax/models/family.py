@@ -12,7 +12,7 @@ from wildtab_jax.core.families import Family, Forward
 from wildtab_jax.core.records import Arrays
 from wildtab_jax.core.target import Target
 from wildtab_jax.models.forward import predict_block
-from wildtab_jax.models.interface import Model
+from wildtab_jax.models.interface import Network
 from wildtab_jax.spaces import Hyperparameter, Space, log_uniform
 
 _WIDTH = 64
@@ -33,7 +33,7 @@ class NetworkFamily(Family):
     def blend_group(self) -> str:
         return self.name
 
-    def build(self, outputs: int, hparams: Mapping[str, float]) -> Model:
+    def build(self, outputs: int, hparams: Mapping[str, float]) -> Network:
         """A run's network at its own shape."""
         raise NotImplementedError
 

@@ -25,7 +25,7 @@ class Fitters(NamedTuple):
     linear: Callable[[], Arrays]  # the kernel and bias of a ridge fit
 
 
-class Model(nn.Module):
+class Network(nn.Module):
     """Features, then a linear head.
 
     Padding a model only appends zeros to its arrays, along any of their axes, and leaves its
@@ -56,15 +56,15 @@ class Model(nn.Module):
         """What it takes from the training rows, and does not train."""
         return {}
 
-    def at_true_shape(self, arrays: Arrays) -> "Model":
+    def at_true_shape(self, arrays: Arrays) -> "Network":
         """The model at the shapes that its constants, among `arrays`, turned out to have."""
         return self
 
-    def bucket(self, space: Space) -> "Model":
+    def bucket(self, space: Space) -> "Network":
         """The padded model that it shares with other draws from `space`."""
         return self
 
-    def trimmed(self, models: Sequence["Model"], closely: bool) -> "Model":
+    def trimmed(self, models: Sequence["Network"], closely: bool) -> "Network":
         """This padded model, without the stages that none of the `models` in its bucket has.
 
         Args:

@@ -10,13 +10,13 @@ from wildtab_jax.core.records import Arrays
 from wildtab_jax.layers import Linear, relu_dropout
 from wildtab_jax.models.embeddings import Embedding, Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
-from wildtab_jax.models.interface import Fitters, Hparams, Model
+from wildtab_jax.models.interface import Fitters, Hparams, Network
 from wildtab_jax.spaces import Space, log_uniform, whole
 
 _EMBEDDING_SIZE = whole(24, 1, 128, limit=512)
 
 
-class MLP(Model):
+class MLP(Network):
     """Hidden layers of Linear, ReLU and dropout, then a linear head.
 
     Attributes:
@@ -70,7 +70,7 @@ class MLP(Model):
         )
 
     @nn.nowrap
-    def trimmed(self, models: Sequence[Model], closely: bool) -> "MLP":
+    def trimmed(self, models: Sequence[Network], closely: bool) -> "MLP":
         embedding = self.embedding
         if embedding and closely:
             embedding = embedding.trimmed([each.embedding for each in models])

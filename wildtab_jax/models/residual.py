@@ -14,12 +14,12 @@ import jax.numpy as jnp
 from wildtab_jax.core.families import find_family
 from wildtab_jax.core.records import Arrays
 from wildtab_jax.models.family import NetworkFamily
-from wildtab_jax.models.interface import Fitters, Hparams, Model
+from wildtab_jax.models.interface import Fitters, Hparams, Network
 from wildtab_jax.spaces import Space
 
 
-class Residual(Model):
-    network: Model
+class Residual(Network):
+    network: Network
 
     @nn.compact
     def __call__(

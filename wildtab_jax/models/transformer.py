@@ -9,13 +9,13 @@ import jax.numpy as jnp
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.layers import Linear, dropout, uniform
 from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
-from wildtab_jax.models.interface import Hparams, Model
+from wildtab_jax.models.interface import Hparams, Network
 from wildtab_jax.spaces import Space
 
 _TOKEN_WIDTHS = (96, 128, 192, 256, 320, 384)  # for 1 to 6 blocks
 
 
-class FTTransformer(Model):
+class FTTransformer(Network):
     """A token for each input, and a leading CLS token that becomes the features."""
 
     blocks: int

@@ -1,4 +1,4 @@
-"""From a config and its data to runs, and from runs to the batches that train together."""
+"""From a config and its data to runs, and from runs to the cohorts that train together."""
 
 import dataclasses
 import itertools
@@ -22,8 +22,8 @@ from wildtab_jax.trainer.step import Program
 _PAIRED_STEP_FLOPS = 4e7
 
 
-class Batch(NamedTuple):
-    """Runs that share a program, and train on one core. An accelerator joins many batches."""
+class Cohort(NamedTuple):
+    """Runs that share a program, and train on one core. An accelerator joins many cohorts."""
 
     program: Program
     runs: tuple[Run, ...]
@@ -142,22 +142,22 @@ class Plan:
             shares[share].append(run)
         return shares
 
-    def batches(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Batch]:
+    def cohorts(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Cohort]:
         """Networks only. Those under way lead, then the longest, so that cores end together."""
         groups = defaultdict(list)
         for run in self.networks(runs):
             groups[run.id not in started and not self.wide, self.program(run)].append(run)
         if groups:
             devices.check_precision(self.config.model.precision, devices.local().device)
-        batches = []
+        cohorts = []
         for fresh, program in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
-            # A run left over joins the first batch and takes turns there, so that no lane idles.
+            # A run left over joins the first cohort and takes turns there, so that no lane idles.
             group = sorted(groups[fresh, program], key=lambda run: run.id not in started)
             lanes = self.lanes(program)
             count = 1 if self.wide else max(1, len(group) // lanes)
             edges = [0, *range(len(group) - (count - 1) * lanes, len(group) + 1, lanes)]
-            batches += [Batch(program, tuple(group[a:b])) for a, b in itertools.pairwise(edges)]
-        return batches
+            cohorts += [Cohort(program, tuple(group[a:b])) for a, b in itertools.pairwise(edges)]
+        return cohorts
 
 
 def equal_shares(work: Iterable[float], count: int) -> list[int]:

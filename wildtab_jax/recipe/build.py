@@ -19,8 +19,8 @@ from wildtab_jax.recipe import blend
 from wildtab_jax.store import recommended
 from wildtab_jax.store.recommended import Recommended
 from wildtab_jax.sweep import ledger
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.sweep.run import Sweep
-from wildtab_jax.sweep.tables import Tables
 
 # valid_out is thinned to this many rows, or to fewer if there are many classes.
 _MOST_ROWS, _MOST_VALUES = 20_000, 200_000
@@ -116,18 +116,18 @@ def _choose(sweep: Sweep, snapshots: Sequence[Snapshot]) -> Predictor | None:
 
 def _score(plan: Plan, predictor: Predictor) -> Recommended:
     """The only use of the test rows, once nothing is left to choose."""
-    tables, splits = Tables(plan), plan.dataset.splits
+    data, splits = DeviceData(plan), plan.dataset.splits
     outputs = functools.cache(lambda name: predictor.outputs(splits[name].inputs))
     valid, test = (
         {
-            name: tables.score_outputs(predictor.target.as_outputs(outputs(name)), name)
+            name: data.score_outputs(predictor.target.as_outputs(outputs(name)), name)
             for name in names
         }
         for names in (VALID_SPLITS, plan.dataset.test_splits)
     )
-    record = ledger.unscored(plan, tables, Run(RECOMMENDED_RUN, {}), [plan.steps])
-    snapshot = ledger.validated(Snapshot(record, {}, {}), 0, valid, dict, tables)
-    record = ledger.finished(ledger.tested(snapshot, 0, test)).run.record
+    record = ledger.unscored(plan, data, Run(RECOMMENDED_RUN, {}), [plan.steps])
+    snapshot = ledger.validated(Snapshot(record, {}, {}), 0, valid, dict, data)
+    record = ledger.finished(ledger.tested(snapshot, 0, test)).latest.record
 
     covered, widths = [], []
     if predictor.radius:

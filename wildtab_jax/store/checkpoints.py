@@ -37,10 +37,10 @@ class Checkpoints:
         self._refresh()
         homes = {run: path for run, (_, path) in self._furthest().items() if run in runs}
         found = {
-            snapshot.record.run.id: snapshot
+            snapshot.id: snapshot
             for path in set(homes.values())
             for snapshot in self._read(read_snapshots, path)
-            if homes.get(snapshot.record.run.id) == path
+            if homes.get(snapshot.id) == path
         }
         # If a shard could not be read, another may hold its runs.
         return found if len(found) == len(homes) else self.snapshots(runs)
@@ -79,7 +79,7 @@ class Checkpoints:
         # later name wins, so a run that was trained again replaces its damaged copy.
         copies = [(record, path) for path, records in self._shards.items() for record in records]
         copies.sort(key=lambda copy: (copy[0].finished, copy[0].step, copy[1].name))
-        return {record.run.id: (record, path) for record, path in copies}
+        return {record.id: (record, path) for record, path in copies}
 
     def _read(self, read: Callable[[Path], list[T]], path: Path) -> list[T]:
         try:

@@ -51,7 +51,7 @@ def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
     scores, arrays = _Packer(), _Packer()
     entries = [
         {
-            "id": record.run.id._asdict(),
+            "id": record.id._asdict(),
             "hparams": dict(record.run.hparams),
             "step": record.step,
             "finished": record.finished,

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 
 from wildtab_jax.core import devices
 from wildtab_jax.core.records import Run, RunId
-from wildtab_jax.planning.plan import Batch, Plan
+from wildtab_jax.planning.plan import Cohort, Plan
 from wildtab_jax.sweep import sizing
-from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.sweep.device_data import DeviceData
 
 # Measured: the share of the matrix-product rate that a whole search reaches; the work that a core
 # could have done in the time that it takes to compile a program; and the libraries' own memory.
@@ -26,20 +26,20 @@ _LONG_SECONDS = 1800
 
 def describe_cost(plan: Plan, folds: int) -> str:
     """Compiles the largest program, to learn what memory it needs."""
-    batches, tables = plan.batches(plan.runs), Tables(plan)
-    work = run_work(plan, batches, plan.baselines(plan.runs))
-    host = int(BASE_BYTES) + 2 * tables.bytes
+    cohorts, data = plan.cohorts(plan.runs), DeviceData(plan)
+    work = run_work(plan, cohorts, plan.baselines(plan.runs))
+    host = int(BASE_BYTES) + 2 * data.bytes
     if plan.wide:
-        group = sizing.join(plan, batches, devices.local())[0]
-        _, trainer = sizing.fit(plan, tables, group, devices.local())[0]
-        at_once, on_device = trainer.lanes, tables.bytes + trainer.bytes
+        group = sizing.join(plan, cohorts, devices.local())[0]
+        _, trainer = sizing.fit(plan, data, group, devices.local())[0]
+        at_once, on_device = trainer.lanes, data.bytes + trainer.bytes
         host += _HOST_COPIES * devices.count() * trainer.state_bytes
         memory = f"{on_device / 1e9:.1f} GB on each device, {host / 1e9:.1f} GB of host memory"
     else:
-        trainer, busy = sizing.prepare(plan, tables, batches[0]), min(devices.cores(), len(batches))
+        trainer, busy = sizing.prepare(plan, data, cohorts[0]), min(devices.cores(), len(cohorts))
         at_once = trainer.lanes * busy
         memory = f"{(host + trainer.bytes * busy) / 1e9:.1f} GB of memory"
-    networks = [plan.exact_program(run).model for batch in batches for run in batch.runs]
+    networks = [plan.exact_program(run).model for cohort in cohorts for run in cohort.runs]
     weights = sum(4 * model.weights(plan.inputs) for model in networks)
     # Unfinished runs add their optimiser state, in the last save and in the one being written.
     disk = _CHECKPOINTS_KEPT * weights + 2 * 3 * at_once * weights / len(work)
@@ -73,11 +73,11 @@ def matmul_rate(size: int = 1024, precision: str = "highest", repeats: int = 5) 
     return 2 * size**3 / min(times)
 
 
-def run_work(plan: Plan, batches: Sequence[Batch], baselines: Sequence[Run]) -> dict[RunId, float]:
+def run_work(plan: Plan, cohorts: Sequence[Cohort], baselines: Sequence[Run]) -> dict[RunId, float]:
     """The FLOPs in each run, with its share of scoring and compiling."""
-    sharing = Counter(batch.program for batch in batches for _ in batch.runs)
+    sharing = Counter(cohort.program for cohort in cohorts for _ in cohort.runs)
     work = {run.id: plan.baseline_flops(run) for run in baselines}
-    for program, runs in batches:
+    for program, runs in cohorts:
         if plan.wide:  # runs are barely padded, and few programs are compiled
             work |= {run.id: plan.run_flops(plan.exact_program(run)) for run in runs}
             continue

@@ -19,7 +19,7 @@ from wildtab_jax.core.records import (
     Snapshot,
 )
 from wildtab_jax.planning.plan import Plan
-from wildtab_jax.sweep.tables import CURVE_CLASSES, Scores, Tables
+from wildtab_jax.sweep.device_data import CURVE_CLASSES, DeviceData, Scores
 from wildtab_jax.trainer.lanes import Stacked
 
 # Weights can blow up and stay finite. A run has also diverged when its error in every domain of
@@ -31,26 +31,26 @@ class Progress(NamedTuple):
     """A run at one moment. It never changes, so another thread may save it later.
 
     Attributes:
-        run: Up to date but for its `state`, which is only good for its shapes.
+        latest: Up to date but for its `state`, which is only good for its shapes.
         states: The lanes, left on the device until someone wants a snapshot.
     """
 
-    run: Snapshot
+    latest: Snapshot
     states: Stacked | None = None
     lane: int = 0
 
     @property
     def id(self) -> RunId:
-        return self.run.id
+        return self.latest.id
 
     def snapshot(self) -> Snapshot:
         if self.states is None:
-            return self.run
-        return self.run._replace(state=self.states.unstack(self.lane, like=self.run.state))
+            return self.latest
+        return self.latest._replace(state=self.states.unstack(self.lane, like=self.latest.state))
 
 
-def unscored(plan: Plan, tables: Tables, run: Run, evaluations: Sequence[int]) -> Record:
-    rows, count = tables.cell_rows, len(evaluations)
+def unscored(plan: Plan, data: DeviceData, run: Run, evaluations: Sequence[int]) -> Record:
+    rows, count = data.cell_rows, len(evaluations)
     target = plan.dataset.target
     curve = len(RULES), min(target.outputs, CURVE_CLASSES), 3, len(THRESHOLDS) + 1
     return Record(
@@ -78,10 +78,10 @@ def validated(
     evaluation: int,
     scores: Mapping[str, Scores],
     weights: Callable[[], Arrays],
-    tables: Tables,
+    data: DeviceData,
 ) -> Snapshot:
     """Enters the validation scores, and keeps just the weights that some rule now prefers."""
-    if not scores["valid_in"].errors.min() <= _BLOWN_UP * tables.trivial_error:
+    if not scores["valid_in"].errors.min() <= _BLOWN_UP * data.trivial_error:
         return run
     record = run.record
     errors, metrics, radii = jax.tree.map(np.copy, (record.errors, record.metrics, record.radii))

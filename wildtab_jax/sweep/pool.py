@@ -14,12 +14,12 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 
 from wildtab_jax.core import devices
 from wildtab_jax.core.records import Run, RunId, Snapshot
-from wildtab_jax.planning.plan import Batch, Plan
+from wildtab_jax.planning.plan import Cohort, Plan
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.baseline import train_baseline
-from wildtab_jax.sweep.batch import train_batch
+from wildtab_jax.sweep.cohort import train_cohort
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.sweep.ledger import Progress
-from wildtab_jax.sweep.tables import Tables
 from wildtab_jax.sweep.wide import train_wide
 from wildtab_jax.trainer.programs import Trainer
 from wildtab_jax.trainer.step import Program
@@ -31,8 +31,8 @@ _WAKE_SECONDS = 0.2
 
 def train_runs(
     plan: Plan,
-    tables: Tables,
-    batches: Sequence[Batch],
+    data: DeviceData,
+    cohorts: Sequence[Cohort],
     baselines: Sequence[Run],
     saved: Mapping[RunId, Snapshot],
     stop: threading.Event,
@@ -57,12 +57,12 @@ def train_runs(
     trainers, helpers = map(ThreadPoolExecutor, (1, devices.cores())) if plan.wide else (pool, pool)
     try:
         jobs = (
-            [train_wide(plan, tables, batches, saved, helpers)]
+            [train_wide(plan, data, cohorts, saved, helpers)]
             if plan.wide
-            else _on_cores(plan, tables, batches, saved, pool)
+            else _on_cores(plan, data, cohorts, saved, pool)
         )
         pending = {
-            pool.submit(work, train_baseline(plan, tables, run, stop.is_set)) for run in baselines
+            pool.submit(work, train_baseline(plan, data, run, stop.is_set)) for run in baselines
         }
         pending |= {trainers.submit(work, job) for job in jobs}
         while pending and not stop.is_set():
@@ -85,31 +85,31 @@ def train_runs(
 
 def _on_cores(
     plan: Plan,
-    tables: Tables,
-    batches: Sequence[Batch],
+    data: DeviceData,
+    cohorts: Sequence[Cohort],
     saved: Mapping[RunId, Snapshot],
     pool: Executor,
 ) -> Iterator[Job]:
-    """A job for each batch, to be queued in `pool` as it comes.
+    """A job for each cohort, to be queued in `pool` as it comes.
 
     Compiling keeps a few programs ahead of training there, so that no core waits for another.
     A program lives only as long as its jobs.
     """
     compiled: dict[Program, Future[Trainer]] = {}
-    first_uses = {batch.program: batch for batch in reversed(batches)}
-    upcoming = iter(dict.fromkeys(batch.program for batch in batches))
+    first_uses = {cohort.program: cohort for cohort in reversed(cohorts)}
+    upcoming = iter(dict.fromkeys(cohort.program for cohort in cohorts))
 
     def compile_next() -> None:
         if program := next(upcoming, None):
-            compiled[program] = pool.submit(sizing.prepare, plan, tables, first_uses[program])
+            compiled[program] = pool.submit(sizing.prepare, plan, data, first_uses[program])
 
-    def train(batch: Batch, compiling: Future[Trainer]) -> Job:
-        yield from train_batch(plan, tables, compiling.result(), batch.runs, saved)
+    def train(cohort: Cohort, compiling: Future[Trainer]) -> Job:
+        yield from train_cohort(plan, data, compiling.result(), cohort.runs, saved)
 
     def jobs() -> Iterator[Job]:
-        for batch in batches:
-            yield train(batch, compiled[batch.program])
-            if batch is first_uses[batch.program]:
+        for cohort in cohorts:
+            yield train(cohort, compiled[cohort.program])
+            if cohort is first_uses[cohort.program]:
                 compile_next()
         compiled.clear()
 
@@ -119,13 +119,13 @@ def _on_cores(
 
 
 def _drain(news: queue.SimpleQueue[list[Progress]]) -> dict[RunId, Progress]:
-    return {each.run.record.run.id: each for _ in range(news.qsize()) for each in news.get()}
+    return {each.id: each for _ in range(news.qsize()) for each in news.get()}
 
 
 def train_to_end(plan: Plan, runs: Sequence[Run]) -> dict[RunId, Snapshot]:
     """Each run's last snapshot, without a workdir."""
     latest: dict[RunId, Progress] = {}
-    work = plan.batches(runs), plan.baselines(runs)
-    for news in train_runs(plan, Tables(plan), *work, {}, threading.Event()):
+    work = plan.cohorts(runs), plan.baselines(runs)
+    for news in train_runs(plan, DeviceData(plan), *work, {}, threading.Event()):
         latest |= news
     return {run: progress.snapshot() for run, progress in sorted(latest.items())}

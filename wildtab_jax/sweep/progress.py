@@ -21,7 +21,7 @@ class Tracker:
     ) -> None:
         """`work` has the whole cost of each run to be trained, of which `saved` has done some."""
         self._console, self._run_work = console, work
-        self._left = dict(work) | {record.run.id: self._work_left(record) for record in saved}
+        self._left = dict(work) | {record.id: self._work_left(record) for record in saved}
         self._work = sum(self._left.values())
         self._statuses: Counter[str] = Counter()
         self.estimate = estimate_seconds(self._left.values())
@@ -48,7 +48,7 @@ class Tracker:
 
     def update(self, records: Iterable[Record]) -> None:
         for record in records:
-            self._left[record.run.id] = self._work_left(record)
+            self._left[record.id] = self._work_left(record)
             self._statuses[record.status] += 1
         share, now = 1 - sum(self._left.values()) / (self._work or 1), time.monotonic()
         # The estimate counts as a twentieth of the search, so the measured pace soon takes over.
@@ -66,4 +66,4 @@ class Tracker:
     def _work_left(self, record: Record) -> float:
         # Testing counts as one more step.
         steps = record.evaluations[-1] + 1
-        return self._run_work[record.run.id] * (steps - record.step - record.finished) / steps
+        return self._run_work[record.id] * (steps - record.step - record.finished) / steps

@@ -19,13 +19,13 @@ from wildtab_jax.store.study import check_study, write_study
 from wildtab_jax.sweep import sizing
 from wildtab_jax.sweep.cost import describe_time, run_work
 from wildtab_jax.sweep.describe import describe_study, write_splits
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.pool import train_runs
 from wildtab_jax.sweep.progress import Tracker
-from wildtab_jax.sweep.tables import Tables
 
 SAVE_SECONDS = 15.0
-# Wide batches of large models are slow to save, and are saved less often.
+# Wide cohorts of large models are slow to save, and are saved less often.
 MAX_SAVING_SHARE = 0.2
 
 
@@ -55,9 +55,9 @@ class Sweep:
             return
 
         saved = self.checkpoints.snapshots({run.id for run in missing})
-        batches = plan.batches(missing, started=saved)
+        cohorts = plan.cohorts(missing, started=saved)
         baselines = plan.baselines(missing)
-        work = run_work(plan, batches, baselines)
+        work = run_work(plan, cohorts, baselines)
         tracker = Tracker(console, work, [snapshot.record for snapshot in saved.values()])
         console.print(
             f"Training {len(missing):,} of {len(runs):,} runs, "
@@ -68,7 +68,7 @@ class Sweep:
             console.print(note)
         with _stop_on_signal(stop), tracker:
             try:
-                feed = train_runs(plan, Tables(plan), batches, baselines, saved, stop)
+                feed = train_runs(plan, DeviceData(plan), cohorts, baselines, saved, stop)
                 with contextlib.closing(feed):
                     self._follow(feed, tracker, stop)
             except jax.errors.JaxRuntimeError as error:
@@ -87,7 +87,7 @@ class Sweep:
         next_save = time.monotonic() + SAVE_SECONDS
         for news in feed:
             self._unsaved |= news
-            tracker.update(progress.run.record for progress in news.values())
+            tracker.update(progress.latest.record for progress in news.values())
             start = time.monotonic()
             if self._unsaved and (start >= next_save or stop.is_set()):
                 self._save()

@@ -15,8 +15,8 @@ from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.records import Run
 from wildtab_jax.models.interface import Hparams
 from wildtab_jax.objectives import interface
-from wildtab_jax.planning.plan import Batch, Plan, equal_shares
-from wildtab_jax.sweep.tables import Tables
+from wildtab_jax.planning.plan import Cohort, Plan, equal_shares
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.trainer.joint_programs import Joint, compile_joint
 from wildtab_jax.trainer.layout import depth, lay_out
 from wildtab_jax.trainer.programs import Trainer, compile_trainer
@@ -44,20 +44,20 @@ class Slot(NamedTuple):
 Group = tuple[Slot, ...]
 
 
-def prepare(plan: Plan, tables: Tables, batch: Batch) -> Trainer:
-    """Compiles the batch's program for one core."""
-    count = plan.lanes(batch.program)
-    steps = math.ceil(_FLOPS_PER_CALL / (count * plan.step_flops(batch.program)))
-    return compile_trainer(batch.program, batch.runs[0], tables.train, tables.cells, count, steps)
+def prepare(plan: Plan, data: DeviceData, cohort: Cohort) -> Trainer:
+    """Compiles the cohort's program for one core."""
+    count = plan.lanes(cohort.program)
+    steps = math.ceil(_FLOPS_PER_CALL / (count * plan.step_flops(cohort.program)))
+    return compile_trainer(cohort.program, cohort.runs[0], data.train, data.cells, count, steps)
 
 
-def join(plan: Plan, batches: Sequence[Batch], machine: Machine) -> list[Group]:
-    """The batches in as few joint programs as fill the machine, whatever their objectives."""
+def join(plan: Plan, cohorts: Sequence[Cohort], machine: Machine) -> list[Group]:
+    """The cohorts in as few joint programs as fill the machine, whatever their objectives."""
     # Slots with one first stage lie side by side, so that each program has few such stages.
     kinds = defaultdict[tuple, dict](lambda: defaultdict(list))
-    for batch in batches:
-        kind = type(batch.program.model), _augmented_shapes(plan, batch)
-        for slot in _slots(plan, batch, machine.size):
+    for cohort in cohorts:
+        kind = type(cohort.program.model), _augmented_shapes(plan, cohort)
+        for slot in _slots(plan, cohort, machine.size):
             kinds[kind][slot.program.model.stages()[0]].append(slot)
     groups = []
     for by_stage in kinds.values():
@@ -78,34 +78,36 @@ def split(plan: Plan, slots: Sequence[Slot], count: int) -> list[Group]:
     return [tuple(slot for _, slot in own) for _, own in pairs]
 
 
-def fit(plan: Plan, tables: Tables, group: Group, machine: Machine) -> list[tuple[Group, Trainer]]:
+def fit(
+    plan: Plan, data: DeviceData, group: Group, machine: Machine
+) -> list[tuple[Group, Trainer]]:
     """Compiles the group, in as many parts as the compiler says that the memory calls for."""
-    trainer = compile_group(plan, tables, group, machine)
-    room = max(_USABLE_MEMORY * machine.memory - tables.bytes, 1)
+    trainer = compile_group(plan, data, group, machine)
+    room = max(_USABLE_MEMORY * machine.memory - data.bytes, 1)
     if trainer.bytes <= room or len(group) == 1:
         return [(group, trainer)]
     parts = split(plan, group, math.ceil(trainer.bytes / room))
-    return [each for part in parts for each in fit(plan, tables, part, machine)]
+    return [each for part in parts for each in fit(plan, data, part, machine)]
 
 
-def compile_group(plan: Plan, tables: Tables, group: Group, machine: Machine) -> Trainer:
-    return compile_joint(describe_joint(plan, tables, group, machine))
+def compile_group(plan: Plan, data: DeviceData, group: Group, machine: Machine) -> Trainer:
+    return compile_joint(describe_joint(plan, data, group, machine))
 
 
-def describe_joint(plan: Plan, tables: Tables, group: Group, machine: Machine) -> Joint:
+def describe_joint(plan: Plan, data: DeviceData, group: Group, machine: Machine) -> Joint:
     slots = sorted(group, key=_deepest_first)
     # Equal calls that fill an evaluation period leave almost no step idle.
     flops = sum(plan.step_flops(slot.program) for slot in slots)
     period = math.ceil(plan.steps / len(plan.evaluations))
     steps = _equal_part(period, min(_WIDE_STEPS_PER_CALL, _WIDE_FLOPS_PER_CALL / flops))
-    chunks = _equal_part(min(count for _, count in tables.chunks.values()), _WIDE_CHUNKS_PER_CALL)
+    chunks = _equal_part(min(count for _, count in data.chunks.values()), _WIDE_CHUNKS_PER_CALL)
     return Joint(
         lay_out([slot.program for slot in slots]),
         [slot.runs[0] for slot in slots],
         machine,
-        tables.train,
-        tables.held_out,
-        cells=tables.cells,
+        data.train,
+        data.held_out,
+        cells=data.cells,
         steps=steps,
         chunks=chunks,
     )
@@ -117,31 +119,31 @@ def lane_runs(group: Group) -> list[Run]:
     return list(itertools.chain(*by_device))
 
 
-def _slots(plan: Plan, batch: Batch, count: int) -> list[Slot]:
+def _slots(plan: Plan, cohort: Cohort, count: int) -> list[Slot]:
     """Runs of like size share a slot, since each is padded to the largest there."""
-    closely = plan.model_flops(batch.program) > _CLOSE_FLOPS
+    closely = plan.model_flops(cohort.program) > _CLOSE_FLOPS
 
     def holding(runs: Sequence[Run]) -> Program:
         exact = [plan.exact_program(run).model for run in runs]
-        return batch.program._replace(model=batch.program.model.trimmed(exact, closely))
+        return cohort.program._replace(model=cohort.program.model.trimmed(exact, closely))
 
-    runs = sorted(batch.runs, key=lambda run: -plan.model_flops(holding([run])))
+    runs = sorted(cohort.runs, key=lambda run: -plan.model_flops(holding([run])))
     runs += runs[-1:] * (-len(runs) % count)
     shares = (tuple(runs[first : first + count]) for first in range(0, len(runs), count))
     return [Slot(holding(own), own) for own in shares]
 
 
-def _augmented_shapes(plan: Plan, batch: Batch) -> tuple:
+def _augmented_shapes(plan: Plan, cohort: Cohort) -> tuple:
     """Those of a step's rows as the model gets them. An objective may add rows, or drop some."""
     domains = len(plan.dataset.splits["train"].domains.categories)
-    rows = batch_shape(batch.program.batch_size, domains)
+    rows = batch_shape(cohort.program.batch_size, domains)
 
     def draw(hparams: Hparams) -> interface.Batch:
         targets = jnp.zeros(rows, int if plan.dataset.target.classes else float)
         drawn = interface.Batch(jnp.zeros((*rows, plan.inputs)), targets, jnp.arange(rows[0]))
-        return augmented(batch.program.objective.bind(hparams), drawn, rng.key(0))
+        return augmented(cohort.program.objective.bind(hparams), drawn, rng.key(0))
 
-    found = jax.eval_shape(draw, dict(batch.runs[0].hparams))
+    found = jax.eval_shape(draw, dict(cohort.runs[0].hparams))
     return tuple((each.shape, each.dtype) for each in found)
 
 

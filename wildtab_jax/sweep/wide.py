@@ -11,12 +11,12 @@ import jax
 
 from wildtab_jax.core import devices
 from wildtab_jax.core.records import Run, RunId, Snapshot
-from wildtab_jax.planning.plan import Batch, Plan
+from wildtab_jax.planning.plan import Cohort, Plan
 from wildtab_jax.sweep import sizing
-from wildtab_jax.sweep.batch import train_batch, untrained
+from wildtab_jax.sweep.cohort import train_cohort, untrained
+from wildtab_jax.sweep.device_data import DeviceData
 from wildtab_jax.sweep.ledger import Progress
 from wildtab_jax.sweep.sizing import Group
-from wildtab_jax.sweep.tables import Tables
 from wildtab_jax.trainer.programs import Trainer
 
 _GROUPS_AHEAD = 4  # each holds its runs' weights on the host
@@ -32,8 +32,8 @@ class _Waiting:
 
 def train_wide(
     plan: Plan,
-    tables: Tables,
-    batches: Sequence[Batch],
+    data: DeviceData,
+    cohorts: Sequence[Cohort],
     saved: Mapping[RunId, Snapshot],
     helpers: Executor,
 ) -> Iterator[list[Progress]]:
@@ -42,16 +42,16 @@ def train_wide(
     If memory runs out in any of these, the group goes on from where it was, in two halves.
     """
     machine, saved = devices.local(), dict(saved)
-    queue = collections.deque(map(_Waiting, sizing.join(plan, batches, machine)))
+    queue = collections.deque(map(_Waiting, sizing.join(plan, cohorts, machine)))
     starting: dict[RunId, Future[Snapshot]] = {}
 
     def start(run: Run) -> None:
         if run.id not in saved and run.id not in starting:
-            starting[run.id] = helpers.submit(untrained, plan, tables, run)
+            starting[run.id] = helpers.submit(untrained, plan, data, run)
 
     def make_ready(waiting: _Waiting) -> Future[list[tuple[Group, Trainer]]]:
         if not waiting.parts:
-            waiting.parts = helpers.submit(sizing.fit, plan, tables, waiting.group, machine)
+            waiting.parts = helpers.submit(sizing.fit, plan, data, waiting.group, machine)
             for run in sizing.lane_runs(waiting.group):
                 start(run)
         return waiting.parts
@@ -70,8 +70,8 @@ def train_wide(
                     start(run)
                     saved[run.id] = starting[run.id].result()
                     del starting[run.id]
-            for news in train_batch(plan, tables, trainer, runs, saved):
-                latest |= {each.run.record.run.id: each for each in news}
+            for news in train_cohort(plan, data, trainer, runs, saved):
+                latest |= {each.id: each for each in news}
                 yield news
             for run in runs:
                 saved.pop(run.id, None)
@@ -85,7 +85,7 @@ def train_wide(
             del starting[failed]
         # Copies on the host replace the lanes everywhere, which frees the device.
         news = [Progress(latest.pop(run).snapshot()) for run in list(latest)]
-        saved |= {each.run.record.run.id: each.run for each in news}
+        saved |= {each.id: each.latest for each in news}
         yield news
         parts = sizing.split(plan, group, 1 if may_fit_now else 2)
         queue.extendleft(map(_Waiting, reversed(parts)))

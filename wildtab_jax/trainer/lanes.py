@@ -14,7 +14,7 @@ import numpy as np
 
 from wildtab_jax.core import devices, xla
 from wildtab_jax.core.records import Arrays, Run
-from wildtab_jax.models.interface import Hparams, Model
+from wildtab_jax.models.interface import Hparams, Network
 from wildtab_jax.objectives.interface import Params, State
 from wildtab_jax.trainer.optimizer import Player, new_player
 from wildtab_jax.trainer.sampling import TrainTable
@@ -102,7 +102,7 @@ _run_keys = jax.jit(run_keys)
 
 # Every shape is compiled and then run a few times, so compiling quickly is what counts.
 @xla.jit(xla.FAST_COMPILE, static_argnames=("model", "inputs"))
-def _initial_variables(model: Model, inputs: int, key: jax.Array, hparams: Hparams) -> Params:
+def _initial_variables(model: Network, inputs: int, key: jax.Array, hparams: Hparams) -> Params:
     return model.init(key, jnp.zeros((1, inputs)), hparams, train=False)
 
 

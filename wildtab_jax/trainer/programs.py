@@ -10,7 +10,7 @@ import numpy as np
 from wildtab_jax.core import devices, xla
 from wildtab_jax.core.records import Run
 from wildtab_jax.models.forward import SCORING_PRECISION, apply_model
-from wildtab_jax.models.interface import Hparams, Model
+from wildtab_jax.models.interface import Hparams, Network
 from wildtab_jax.objectives.interface import Params
 from wildtab_jax.trainer import lanes
 from wildtab_jax.trainer.lanes import Block
@@ -139,7 +139,7 @@ def _train(
 
 @xla.jit(static_argnames=("model", "cells"))
 def _score(
-    model: Model,
+    model: Network,
     cells: Tally,
     weights: Params,
     hparams: Hparams,
@@ -171,5 +171,5 @@ def _over_lanes(function: Callable, count: int, in_axes: tuple) -> Callable:
     return alone
 
 
-def _outputs(model: Model, weights: Params, hparams: Hparams, inputs: jax.Array) -> jax.Array:
+def _outputs(model: Network, weights: Params, hparams: Hparams, inputs: jax.Array) -> jax.Array:
     return apply_model(SCORING_PRECISION, model, weights, inputs, hparams)[1]

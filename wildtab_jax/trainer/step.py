@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from wildtab_jax.core import rng
 from wildtab_jax.models.forward import apply_model
-from wildtab_jax.models.interface import Hparams, Model
+from wildtab_jax.models.interface import Hparams, Network
 from wildtab_jax.objectives.interface import (
     Batch,
     Definition,
@@ -26,7 +26,7 @@ from wildtab_jax.trainer.sampling import TrainTable, sample_batch
 class Program(NamedTuple):
     """What is fixed at compile time for one run."""
 
-    model: Model
+    model: Network
     objective: Definition
     loss: str
     batch_size: int

@@ -16,7 +16,7 @@ import numpy as np
 
 from wildtab_jax.core import rng
 from wildtab_jax.core.errors import UserError, in_users_code
-from wildtab_jax.models.interface import Model
+from wildtab_jax.models.interface import Network
 from wildtab_jax.objectives.interface import Batch, Definition, Outputs, Update
 from wildtab_jax.penalties import domain_risks
 
@@ -130,7 +130,7 @@ def _probe(
     return size, from_erm, changed.any() | bool(objective.augment), rest
 
 
-def vet_model(name: str, model: Model, hparams: Mapping[str, float], inputs: int) -> str:
+def vet_model(name: str, model: Network, hparams: Mapping[str, float], inputs: int) -> str:
     """Returns the model's digest, if it can be traced."""
 
     def probe(key: jax.Array, x: jax.Array, hparams: Mapping[str, jax.Array]) -> list:

@@ -48,7 +48,7 @@ class Scores(NamedTuple):
     curve: Callable[[], np.ndarray]
 
 
-class Tables:
+class DeviceData:
     def __init__(self, plan: Plan) -> None:
         dataset, target = plan.dataset, plan.dataset.target
         self._plan, self._dataset, self._target = plan, dataset, target
