@@ -38,6 +38,12 @@ def test_an_unseen_category_is_the_average_one():
     np.testing.assert_array_equal(encoded, [[0.25, -0.25], [-0.75, 0.75], [0, 0], [0, 0], [0, 0]])
 
 
+def test_a_rare_level_is_known_again_without_being_stored():
+    fitted = fit(["a"] * 15 + ["b"] * 5 + ["Jo Smith"])
+    assert flagged(fitted, ["a", "JO SMITH", "Jo Smyth", None]) == [False, False, True, True]
+    assert "smith" not in repr(fitted).lower()
+
+
 @pytest.mark.parametrize(
     ("wild", "share"), [(-9999, 0.4), (999.9, 0.1), (1e12, 0.002), (np.inf, 0.1)]
 )

@@ -89,4 +89,5 @@ def test_an_export_predicts_what_it_predicted(expected):
     added = (
         api.load_predictor(expected.with_suffix("")).predict(rows.head(8)).drop(columns=list(rows))
     )
-    pd.testing.assert_frame_equal(added, pd.read_csv(expected), rtol=1e-4)
+    earlier = pd.read_csv(expected)
+    pd.testing.assert_frame_equal(added[list(earlier)], earlier, rtol=1e-4)

@@ -56,7 +56,7 @@ def held_out(report, table):
 
 def test_predictions_on_the_test_rows_give_the_reported_scores_and_coverage(trained, predict):
     out = predict(held_out(trained, coded_table()))
-    assert list(out) == [*coded_table(), *ADDED]
+    assert list(out) == [*coded_table(), *ADDED, "out_of_range_input"]
     error = (out["prediction"] - out["y"]).abs().mean()
     assert error == pytest.approx(trained.scores["test_out"]["recommended"], rel=1e-5)
     covered = out["y"].between(out["lower"], out["upper"]).groupby(out["site"]).mean()
@@ -133,6 +133,7 @@ def test_rows_beyond_training_are_flagged_and_still_predicted(predict):
         "a,b,kind,code\n0,0,red,1\n9,0,red,1\n0,,red,1\n0,0,pink,1\n0,0,red,3\n0,0,red,x\n"
     )
     assert list(out["out_of_range"]) == [False, True, True, True, True, False]
+    assert list(out["out_of_range_input"].fillna("")) == ["", "a", "b", "kind", "code", ""]
     assert ((out["lower"] < out["prediction"]) & (out["prediction"] < out["upper"])).all()
 
 
@@ -241,7 +242,12 @@ def test_inputs_may_have_the_names_of_the_added_columns(tmp_path):
     predictor = api.compare(table, **ROLES, workdir=tmp_path, settings=SMALL, quiet=True).predictor
     out = predictor.predict(table)
     pd.testing.assert_frame_equal(out[list(table)], table)
-    assert list(out)[-4:] == ["predicted_prediction", "predicted_lower", "upper", "out_of_range"]
+    assert list(out)[-5:] == [
+        "predicted_prediction",
+        "predicted_lower",
+        *ADDED[2:],
+        "out_of_range_input",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import from_json, to_json
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius
+from wildtab_jax.store.profile import read_profile, write_profile
 from wildtab_jax.store.upgrade import upgrade_export
 
 FORMAT = 2
@@ -55,6 +56,8 @@ def write_predictor(folder: Path, predictor: Predictor) -> None:
     np.savez_compressed(folder / _WEIGHTS, allow_pickle=False, **arrays)
     content["weights_sha256"] = _digest(folder / _WEIGHTS)
     (folder / DESCRIPTION).write_text(json.dumps(content, indent=1), encoding="utf-8")
+    if predictor.profile:
+        write_profile(folder, predictor.profile)
 
 
 def read_predictor(folder: Path) -> Predictor:
@@ -88,6 +91,7 @@ def read_predictor(folder: Path) -> Predictor:
             target=Target(**content["target"]),
             encodings=[from_json(each) for each in content["encodings"]],
             members=members,
+            profile=read_profile(folder),
         )
         if not content["weights_sha256"] and members[0].model.name in REGISTRY:
             # With no checksum, only a trial shows that the weights fit.

@@ -18,11 +18,12 @@ from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.core.families import Forward
 from wildtab_jax.core.records import Record
 from wildtab_jax.core.target import Target
-from wildtab_jax.data.encoding.columns import Encoding, encode, from_json, used
+from wildtab_jax.data.encoding.columns import Encoding, encode, from_json, name_flagged, used
 from wildtab_jax.data.reading.column import File
 from wildtab_jax.data.reading.typed import Frame, open_frame
 from wildtab_jax.predict.members import Member, blocks
 from wildtab_jax.predict.rows import column_names, read_pieces, with_settings
+from wildtab_jax.store.profile import Profile
 from wildtab_jax.store.study import Study
 
 _WITNESS_ROWS = 16
@@ -55,6 +56,7 @@ class Predictor:
         witness: What its networks of the user's own code give for a fixed input.
         offset: Added to the standardised prediction.
         own: That code, by name. It is never stored.
+        profile: What `wildtab check` sets new rows against, if that is known.
     """
 
     name: str
@@ -71,6 +73,7 @@ class Predictor:
     notes: Sequence[str] = ()
     witness: Sequence[float] = dataclasses.field(default=(), repr=False)
     own: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    profile: Profile | None = dataclasses.field(default=None, repr=False)
 
     @property
     def width(self) -> int:
@@ -97,7 +100,7 @@ class Predictor:
         except UserError as error:
             raise UserError(f"In the DataFrame: {error}") from error
         pieces = pieces or [
-            self._added(np.zeros((0, self.width), np.float32), np.zeros(0, np.bool_))
+            self._added(np.zeros((0, self.width), np.float32), np.zeros((0, 0), np.bool_))
         ]
         added = {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
         if isinstance(data, pd.DataFrame):
@@ -132,7 +135,8 @@ class Predictor:
                 "lower": predictions - radii,
                 "upper": predictions + radii,
             }
-        added["out_of_range"] = unfamiliar
+        added["out_of_range"] = unfamiliar.any(axis=0)
+        added["out_of_range_input"] = name_flagged(self.encodings, unfamiliar)
         # An input cannot be renamed to make way.
         taken = set(self.inputs)
         return {f"predicted_{name}" if name in taken else name: added[name] for name in added}

@@ -48,7 +48,7 @@ def predict_files(
                     table = table.append_column(name, pa.array(values))
                 present = set(map(column_key, table.column_names))
                 absent.update(name for name in predictor.inputs if column_key(name) not in present)
-                rows, flagged = rows + len(table), flagged + int([*added.values()][-1].sum())
+                rows, flagged = rows + len(table), flagged + int([*added.values()][-2].sum())
                 if writing:
                     writing.result()
                 writing = pool.submit(write, table, path)

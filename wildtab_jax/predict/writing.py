@@ -47,7 +47,7 @@ def _holds_predictions(path: Path) -> bool:
     except (OSError, ValueError, csv.Error):
         return False
     added = [name.removeprefix("predicted_") for name in names]
-    return "prediction" in added and added[-1:] == ["out_of_range"]
+    return "prediction" in added and "out_of_range" in added[-2:]
 
 
 def _format(path: Path) -> str:

@@ -10,7 +10,12 @@ from wildtab_jax.config import Data
 from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.data.encoding.codes import FAR, MANY_VALUES
 from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
-from wildtab_jax.data.encoding.labels import MIN_LEVEL_ROWS, fit_spelling, group_spellings
+from wildtab_jax.data.encoding.labels import (
+    MIN_LEVEL_ROWS,
+    fit_spelling,
+    group_spellings,
+    label_digests,
+)
 from wildtab_jax.data.encoding.quantity import Quantity, fit_quantity, split_missing
 from wildtab_jax.data.encoding.times import looks_like_dates
 from wildtab_jax.data.reading.column import Column
@@ -22,7 +27,7 @@ ID_OR_TEXT = "an id or free text, with too few repeated values"
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|index|key|code|no|nr)\W*$|^(unnamed|column \d))|[a-z](Id|ID)$"
 )
-_MAX_LEVELS, _MAX_UNITS = 64, 5
+_MAX_LEVELS, _MAX_KNOWN_LEVELS, _MAX_UNITS = 64, 50_000, 5
 _CODE = re.compile(r"\s*\d+[A-Z]+\s*")  # such as 9E or 4WD
 _NOISE = 1e-12  # of a value's size, as between 0.3 and 0.1 + 0.2
 
@@ -88,7 +93,10 @@ def _fit_category(column: Column, rows: np.ndarray, settings: Data) -> Category 
         return Ignored(column.name, ID_OR_TEXT)
     total = sum(counts[key] for key in levels)
     shares = tuple(counts[key] / total for key in levels)
-    return Category(column.name, tuple(levels), shares, fit_spelling(column.name, settings))
+    rare = label_digests(dict(counts.most_common(_MAX_KNOWN_LEVELS)).keys() - levels)
+    return Category(
+        column.name, tuple(levels), shares, fit_spelling(column.name, settings), rare=rare
+    )
 
 
 def holds_numbers(column: Column, rows: np.ndarray, settings: Data) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wildtab_jax.data.encoding.labels import Spelling, level_indices
+from wildtab_jax.data.encoding.labels import Spelling, are_among, level_indices
 from wildtab_jax.data.encoding.quantity import Quantity, among_words
 from wildtab_jax.data.reading.column import Column, Positions
 from wildtab_jax.data.reading.numbers import parse_cell
@@ -70,6 +70,7 @@ class Category:
     Attributes:
         by_value: Whether an unknown cell with a number in it finds the level of that number.
             Export format 1 stored the level 4WD as 4.
+        rare: The `label_digests` of the levels that training had, but gave no input.
     """
 
     column: str
@@ -77,6 +78,7 @@ class Category:
     shares: Sequence[float]
     reading: Spelling
     by_value: bool = False
+    rare: str = ""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -91,14 +93,16 @@ class Category:
         return len(self.levels)
 
     def encode(self, cells: Column, rows: Positions) -> tuple[np.ndarray, np.ndarray]:
-        """`[row, width]` inputs, and whether each row's cell is none of the levels."""
+        """`[row, width]` inputs, and whether each row's cell is a label that training lacked."""
         indices = level_indices(cells, rows, self.reading, self.levels)
         if (unknown := indices < 0).any():
             aliases = self._aliases(cells)
             found = level_indices(cells, rows, self.reading, list(aliases))
             indices[unknown] = np.array([*aliases.values(), -1])[found[unknown]]
         table = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
-        return table.astype(np.float32)[indices], indices < 0
+        if (is_new := indices < 0).any() and self.rare:
+            is_new &= ~are_among(cells, rows, self.reading, self.rare)
+        return table.astype(np.float32)[indices], is_new
 
     def _aliases(self, cells: Column) -> dict[str, int]:
         """Other keys for the levels, with their indices. True and false are 1 and 0."""

@@ -1,9 +1,11 @@
 """How a column's cells are read as labels, and which spellings are one label."""
 
+import base64
 import dataclasses
 import re
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -103,3 +105,21 @@ def level_indices(
     indices = np.full(len(column.text.spellings), -1)
     indices[present] = [known.get(spelling.key(cell), -1) for cell in cells]
     return indices[column.text.codes[rows]]
+
+
+def label_digests(keys: Iterable[str]) -> str:
+    """Enough to know these labels again without storing them, since a rare one may be a name."""
+    return base64.b64encode(np.sort(_checksums(keys)).tobytes()).decode()
+
+
+def are_among(column: Column, rows: Positions, spelling: Spelling, digests: str) -> np.ndarray:
+    """Whether each row's label is one of those that `label_digests` was given."""
+    cells, present, _ = column.counts(rows)
+    found = np.zeros(len(column.text.spellings), np.bool_)
+    known = np.frombuffer(base64.b64decode(digests), "<u4")
+    found[present] = np.isin(_checksums(map(spelling.key, cells)), known)
+    return found[column.text.codes[rows]]
+
+
+def _checksums(keys: Iterable[str]) -> np.ndarray:
+    return np.array([zlib.crc32(key.encode()) for key in keys], "<u4")
