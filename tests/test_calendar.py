@@ -49,9 +49,8 @@ def test_the_hour_is_that_of_the_tables_own_clocks():
     assert naive.fingerprint == aware.fingerprint
     row = naive.splits["train"].rows[0]
     angle = 2 * np.pi * table["day"][row].hour / 24
-    np.testing.assert_allclose(
-        naive.splits["train"].inputs[0, 5:7], [np.sin(angle), np.cos(angle)], atol=1e-6
-    )
+    waves = np.sin(angle) / 2, np.cos(angle) / 2, np.sin(2 * angle) / 4, np.cos(2 * angle) / 4
+    np.testing.assert_allclose(naive.splits["train"].inputs[0, 5:9], waves, atol=1e-6)
 
 
 def test_every_method_gains_from_the_calendar_and_the_days_between_dates(trained, tmp_path):

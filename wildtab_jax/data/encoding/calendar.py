@@ -14,6 +14,9 @@ from wildtab_jax.data.reading.column import Column, Part, Positions
 _DAY = np.timedelta64(1, "D")
 # The sines and cosines of each cycle. A day has rush hours, and a year one summer.
 _HARMONICS = {"hour": 4, "weekday": 3, "season": 1}
+# The first harmonic's, and the k-th has 1/k of it. At full size, waves that explain nothing add
+# more noise than a short run can unlearn, while those that matter are found at this size too.
+_AMPLITUDE = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Calendar:
     def width(self) -> int:
         return len(self.names)
 
+    @property
+    def amplitudes(self) -> np.ndarray:
+        """`[width]`, the size of each wave."""
+        orders = [order + 1 for cycle in self.cycles for order in range(_HARMONICS[cycle])]
+        return np.repeat(_AMPLITUDE / np.array(orders), 2)
+
     def encode(self, cells: Column | None, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`[row, width]` inputs, and whether each row's time is missing."""
         if cells is None:
@@ -63,6 +72,7 @@ class Calendar:
             ]
         )
         waves = np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(times), -1)
+        waves *= self.amplitudes
         return np.nan_to_num(waves).astype(np.float32)[codes], np.isnat(times)[codes]
 
 
