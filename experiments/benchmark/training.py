@@ -141,16 +141,16 @@ def search(options: Options) -> Section:
     """The paper's ten objectives, on a GPU. PyTorch trains as many runs, but all of them by ERM."""
     if not on_gpu():
         return
-    # The vessel search is whole. At Weather's size this is a quarter, which fills one program.
+    # The vessel search is whole. At Weather's size this is a quarter.
     weather = WEATHER._replace(steps=100, draws=15)
-    for title, shape, steps in (("vessel", Shape(), 50), ("Weather's", weather, 10)):
+    for title, shape, steps in (("vessel", Shape(), 30), ("Weather's", weather, 10)):
         plan = plan_for(shape, options, objective=PAPER_OBJECTIVES)
-        contenders = [
-            (f"{OURS}, ten objectives", steady(plan)),
-            (f"{OURS}, all by ERM", steady(_all_by_erm(plan))),
-        ]
-        table = _against_torch(plan, options, contenders, (256,), steps)
+        own = [(f"{OURS}, ten objectives", steady(plan))]
+        table = _against_torch(plan, options, own, (256,), steps)
         yield f"A search of {len(plan.runs)} runs at {title} size, in {options.precision}", table
+    plan = _all_by_erm(plan_for(Shape(), options, objective=PAPER_OBJECTIVES))
+    best = best_of([(FLOOR, floor(plan)), (OURS, steady(plan))], options.rounds)
+    yield "The vessel search, all by ERM", pd.DataFrame([_row(OURS, best[OURS], plan, best[FLOOR])])
 
 
 def _all_by_erm(plan: Plan) -> Plan:
