@@ -51,10 +51,13 @@ def test_a_backtest_pools_its_folds_by_rows(project):
         weighted = chosen[f"{split}_mae"] * chosen["fold"].map(rows[split] / rows[split].sum())
         expected = weighted.groupby(chosen["objective"]).sum() / 2
         np.testing.assert_allclose(report.scores.loc[["erm", "irm"], split], expected)
-    scores = report.scores["test_out"]
-    np.testing.assert_allclose(
-        report.verdict["difference"], (scores - scores["erm"])[1:], atol=1e-5
-    )
+    # The verdict takes the winner of every two of a fold's four runs, and not only of each seed's.
+    by_rank = runs.query("model == 'mlp'").sort_values("selection_score")
+    chances = by_rank.groupby(["objective", "fold"]).cumcount().map({0: 3, 1: 2, 2: 1, 3: 0}) / 6
+    shares = by_rank["fold"].map(rows["test_out"] / rows["test_out"].sum())
+    errors = (by_rank["test_out_mae"] * chances * shares).groupby(by_rank["objective"]).sum()
+    difference = report.verdict["difference"]["irm"]
+    assert difference == pytest.approx(errors["irm"] - errors["erm"], abs=1e-5)
     assert "The backtest" in (project.workdir / "report.html").read_text()
 
     latest = make_table().iloc[report.splits.query("fold == 2 and split == 'test_out'")["row"]]
@@ -85,3 +88,16 @@ def test_folds_that_cannot_be_made_are_explained(project):
     )
     make_table(rows=500).to_parquet(project.table)
     assert "of data.folds=20" in project.search({"data.folds": 20}, code=2)
+
+
+def test_folds_of_very_different_sizes_share_one_budget_and_finish(project):
+    table = make_table(6000)
+    table["site"] = table["site"].replace(dict.fromkeys(["site 1", "site 2"], "site 0"))
+    table.to_parquet(project.table)
+    settings = {"data.folds": 3, "baselines": "ridge", "train.steps": 200, "search.draws": 8}
+    project.search(settings | {"search.seeds": 1})
+    report = api.load(project.workdir)
+    rows = report.splits.query("split == 'train'").groupby("fold").size()
+    assert (200 * 32 // rows).nunique() > 1  # the epochs, from which a baseline's draws follow
+    assert report.runs.query("model == 'ridge'").groupby("fold").size().nunique() == 1
+    assert report.verdict.loc["ridge", "verdict"] != "unfinished"

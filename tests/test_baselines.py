@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from tests.helpers import make_table, plan_for, train
+from tests.helpers import column_of, make_table, plan_for, train
 from wildtab_jax import api
 from wildtab_jax.baselines.interface import Problem
 from wildtab_jax.baselines.thresholds import between_cells
@@ -204,7 +204,8 @@ def test_no_threshold_in_a_workdir_or_an_export_is_a_training_cell(project, tmp_
         (api.load_predictor(project.workdir), training),
         (api.load_predictor(tmp_path / "refit"), table),
     ):
-        inputs = encode(predictor.encodings, rows.__getitem__, len(rows))
+        columns = {name: column_of(rows[name], name) for name in rows}
+        inputs, _ = encode(predictor.encodings, columns.__getitem__, np.arange(len(rows)))
         trees = [each.weights for each in predictor.members if each.run.id.model == model]
         assert trees
         assert not any(any(thresholds_on_cells(model, each, inputs)) for each in trees)

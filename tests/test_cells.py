@@ -218,6 +218,7 @@ def test_these_spellings_need_no_setting(cells):
         [f"{each.year}{each.month}{each.day}" for each in DAILY],
         [f"{each:%y}.{each.month}" for each in MONTHLY],
         MONTHLY.strftime("%y-%b-%d"),
+        [30100, 10200, 10300, 30400, 10500],  # the first working days of 2000, day first
         *map(DAILY.strftime, ["%j%Y", "%j.%Y", "%d%m%Y%H%M", "%m%d%Y%H%M%S"]),
     ],
 )

@@ -40,7 +40,7 @@ def test_every_table_and_figure_is_written(folder):
     rows = {number: len(table(folder, number)) for number in (2, 3, 4, 5, 9, 10, 11, 12, 13)}
     assert rows == {2: 2, 3: 8, 4: 32, 5: 8, 9: 12, 10: 8, 11: 24, 12: 40, 13: 40}
     assert all(table(folder, number)["mean"].notna().all() for number in rows)
-    assert set(table(folder, 10)["metric"]) == {"accuracy"}
+    assert set(table(folder, 10)["metric"]) == {"log_loss"}  # accuracy is for the paper's data
     assert set(table(folder, 13)["selection"]) == {"average_in"}
     assert table(folder, 11).query("split == 'test_out'")["mean"].is_unique
     kinds = pd.Series([path.suffix for path in (folder / "out").iterdir()]).value_counts()

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from experiments.kills import differences
-from tests.helpers import flags, plan_for, train
+from tests.helpers import flags, make_table, plan_for, train
 from tests.test_penalties import outputs_with
+from wildtab_jax import api
+from wildtab_jax.config.loading import load_own
 from wildtab_jax.core import rng
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.records import OBJECTIVE_NAMES
@@ -64,6 +66,17 @@ def search(project, source, *more, code=0):
     (path := project.table.with_name("config.py")).write_text(source)
     argv = flags(project.table, project.workdir, OWN)
     return project.command(*argv, f"--config={path}", *more, code=code)
+
+
+def test_a_loaded_report_predicts_once_it_is_given_the_users_model(project):
+    search(project, MINE + CONFIG)
+    net = load_own(str(project.table.with_name("config.py")))["net"]
+    with pytest.raises(UserError, match=r"own=\["):
+        api.load(project.workdir).predictor.predict(make_table(20))
+    report = api.load(project.workdir, own=[net])
+    rows = make_table().iloc[report.splits.query("split == 'test_out'")["row"]]
+    error = (report.predictor.predict(rows)["prediction"] - rows["y"]).abs().mean()
+    assert error == pytest.approx(report.scores["test_out"]["shrink"], rel=1e-4)
 
 
 def test_own_code_is_sliced_and_reported_and_never_mixed_with_other_code(project):
@@ -179,7 +192,7 @@ def test_the_digest_sees_every_input_the_second_player_and_each_variant_of_a_mod
                 return nn.Dense(self.width)(x) * (factor if self.kind == 77 else 1)
 
         def scale(key, batch):
-            return batch._replace(inputs=batch.inputs * np.array([1, 1, 1, 1, factor]))
+            return batch._replace(inputs=batch.inputs.at[..., -1].multiply(factor))
 
         @objective({}, augment=scale)
         def scaled(outputs):

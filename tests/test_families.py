@@ -134,6 +134,20 @@ def test_fitting_leaves_the_processs_filters_as_they_were(tmp_path):
     assert filters() == before and not before[1]
 
 
+def test_importing_leaves_the_processs_filters_as_they_were():
+    # The libraries add warning filters of their own, which are theirs to add.
+    script = """
+import logging, warnings, flax, matplotlib.figure, pandas, requests, scipy.special, sklearn
+def filters():
+    loggers = map(logging.getLogger, ("asyncio", "absl"))
+    return [list(warnings.filters), *((each.level, list(each.filters)) for each in loggers)]
+before = filters()
+import wildtab_jax.api
+assert filters() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_an_option_that_xla_has_dropped_is_left_out():
     options = {**xla.FAST_COMPILE, "xla_cpu_no_such_option": True}
     assert xla.known(options) == xla.FAST_COMPILE

@@ -71,7 +71,9 @@ def test_embeddings_of_different_sizes_match(model, pins):
 )
 def test_large_embeddings_are_padded_only_to_a_multiple_of_eight(monkeypatch, model, size):
     monkeypatch.setattr(sizing, "_CLOSE_FLOPS", 0)
-    plan = assert_as_alone(DEPTHS | {"model.name": model, "search.space.layers": 1})
+    # Among 100,000 weights, some gradient is so near zero that Adam magnifies its rounding.
+    gentle = {"search.space.layers": 1, "search.space.lr": 3e-4}
+    plan = assert_as_alone(DEPTHS | gentle | {"model.name": model})
     for slot in groups_of(plan, 2)[0]:
         embedding = slot.program.model.embedding
         encoded = embedding.frequencies if model == "mlp_plr" else embedding.bins

@@ -29,7 +29,8 @@ def test_a_dataframe_gives_what_its_file_gives_and_loads_again(project):
             each.runs["test_out_mae"], project.read("runs.csv")["test_out_mae"]
         )
     scores, verdict = report.scores["test_out"], report.verdict["difference"]
-    assert verdict["ridge"] == pytest.approx(scores["ridge"] - scores["erm"], rel=1e-4)
+    # The verdict goes by all the runs, and the scores by each seed's winner.
+    assert verdict["ridge"] == pytest.approx(scores["ridge"] - scores["erm"], rel=0.05)
     assert set(frame.iloc[report.splits.query("split == 'train'")["row"]]["site"]) < set(
         frame["site"]
     )
@@ -40,7 +41,7 @@ def test_mistakes_raise_user_errors(tmp_path):
     frame = make_table()
     for call, message in {
         lambda: api.compare(frame, target="z", time="day", workdir=tmp_path): "data.target",
-        lambda: api.compare(frame.values, **ROLES, workdir=tmp_path): "pandas DataFrame",
+        lambda: api.compare(frame.values, **ROLES, workdir=tmp_path): "pandas or Polars",
         lambda: api.run("configs/flights.py", data=frame): "Name a workdir",
         lambda: api.run(default_config(), tmp_path, settings={"trian.steps": 1}): "train.steps",
         lambda: api.load(tmp_path): "holds no runs",

@@ -89,8 +89,8 @@ def test_it_is_a_row_of_its_own_and_leaves_the_papers_rows_alone(project):
     assert set(after.query("model == 'recommended'")["n"]) == {1}
     report = api.load(project.workdir)
     scores = report.scores["test_out"]
-    difference = report.verdict["difference"]["recommended"]
-    assert difference == pytest.approx(scores["recommended"] - scores["erm"], abs=1e-5)
+    difference, ratio = report.verdict.loc["recommended", ["difference", "ratio"]]
+    assert difference == pytest.approx(scores["recommended"] * (1 - 1 / ratio), abs=1e-5)
     assert scores["recommended"] < 1.3  # the noise alone gives about 1.1
     assert 0.8 < np.average(report.coverage["coverage"], weights=report.coverage["rows"]) < 0.98
 

@@ -88,12 +88,13 @@ def test_an_unfinished_workdir_is_marked_and_needs_no_data(project):
 
 def test_the_verdict_is_about_the_reported_errors_and_finds_a_plain_gain(project):
     # The networks barely move, so ridge is far ahead.
-    project.search(SETTINGS | {"search.space.lr": 1e-6, "search.seeds": 3})
+    # With one draw there is nothing to choose, so the expected error is the seeds' mean.
+    project.search(SETTINGS | {"search.space.lr": 1e-6, "search.seeds": 3, "search.draws": 1})
     results = load_results(project.workdir)
     for rule in ("average_out", "worst_in"):
         for method, comparison in compare_with_erm(results, rule).items():
             own, erm = (results.score(each, rule, "test_out", "mae")[0] for each in (method, "erm"))
-            assert comparison.interval.estimate == pytest.approx(own - erm, abs=1e-5)
+            assert comparison.difference[0] == pytest.approx(own - erm, abs=1e-5)
     assert (
         answer(results, "average_out")[0] == "Clearly better than ERM out of domain, by MAE: ridge."
     )
@@ -107,7 +108,7 @@ def test_a_method_is_never_better_than_its_own_copy(project):
         for record in results.records
     ]
     doubled = dataclasses.replace(results, records=[*results.records, *copies])
-    np.testing.assert_array_equal(compare_with_erm(doubled, "average_out")["irm"].interval, 0)
+    np.testing.assert_array_equal(compare_with_erm(doubled, "average_out")["irm"].difference, 0)
     assert answer(doubled, "average_out")[0].startswith("Nothing is clearly better")
 
 

@@ -66,6 +66,20 @@ def test_a_damaged_shard_costs_only_its_own_runs(tmp_path, caplog, part):
     assert running.name in caplog.text
 
 
+@pytest.mark.parametrize("fault", [MemoryError(), ValueError("RESOURCE_EXHAUSTED: no room")])
+def test_running_out_of_memory_is_not_taken_for_damage(tmp_path, caplog, monkeypatch, fault):
+    def fail(*_):
+        raise RuntimeError("as Orbax wraps it") from fault
+
+    Checkpoints(tmp_path).save([snapshot(0, 9, finished=True)])
+    checkpoints = Checkpoints(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr("wildtab_jax.store.shards.ocp.load_checkpointables", fail)
+        checkpoints.records()
+    assert [run.draw for run in checkpoints.records()] == [0]
+    assert "Cannot read" not in caplog.text
+
+
 def test_only_old_leftovers_of_killed_saves_are_cleared(tmp_path):
     old, recent = (tmp_path / "checkpoints" / f".partial-{name}" for name in ("old", "recent"))
     old.mkdir(parents=True), recent.mkdir()

@@ -71,13 +71,13 @@ def test_a_gain_of_a_tenth_is_found_nine_times_in_ten():
     assert (outcomes(WORLDS["typical"], gain=0.1, studies=100)[:, 0] == "better").mean() >= 0.9
 
 
-# So large a weight stalls VREx from its first step.
+# So large a weight stalls IB-ERM from its first step.
 STALLING = {
-    "objectives": "erm,vrex,group_dro",
+    "objectives": "erm,ib_erm,group_dro",
     "train.steps": 200,
     "search.space.lr": (3e-3, 5e-3),
-    "search.space.vrex_weight": 1e6,
-    "search.space.vrex_anneal": 1,
+    "search.space.ib_weight": 1e6,
+    "search.space.ib_anneal": 1,
     "search.draws": 3,
 }
 
@@ -97,11 +97,10 @@ def reports(tmp_path_factory):
     ]
 
 
-def test_a_stalled_objective_is_called_worse_and_said_to_have_stalled(reports):
-    assert reports[0].verdict.loc["vrex", "verdict"] == "worse"
-    (sentence,) = [line for line in repr(reports[0]).splitlines() if "stall" in line]
-    assert "VREx" in sentence
-    assert "GroupDRO" not in sentence
+def test_a_stalled_objective_is_called_worse_and_said_to_have_stalled(reports, project):
+    assert reports[0].verdict.loc["ib_erm", "verdict"] == "worse"
+    printed = project.command("report", f"--workdir={reports[0].workdir}")
+    assert "Most draws stalled for ib_erm (100%):" in printed
 
 
 def test_only_an_unclear_verdict_names_a_flag_that_would_settle_it(reports):
@@ -122,12 +121,12 @@ def test_several_tables_get_one_verdict(reports, project, tmp_path):
     printed = project.command(
         "report", *(f"--workdir={each}" for each in workdirs), f"--output={tmp_path / 'all'}"
     )
-    assert "VREx" in printed
+    assert "ib_erm" in printed
     page = (tmp_path / "all" / "report.html").read_text()
     assert "&lt;south&gt;" in page
     assert "<south>" not in page
 
     summary = api.overview(workdirs, quiet=True).summary
-    ratios = [each.verdict.loc["vrex", "ratio"] for each in reports]
-    assert summary.loc["vrex", "ratio"] == pytest.approx(stats.gmean(ratios))
-    assert summary.loc["vrex", ["verdict", "mean_rank"]].tolist() == ["worse", 3]
+    ratios = [each.verdict.loc["ib_erm", "ratio"] for each in reports]
+    assert summary.loc["ib_erm", "ratio"] == pytest.approx(stats.gmean(ratios))
+    assert summary.loc["ib_erm", ["verdict", "mean_rank"]].tolist() == ["worse", 3]

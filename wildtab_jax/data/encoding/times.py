@@ -214,7 +214,8 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
         if not in_order and np.isnat(dates.read_days(text, formats)).mean() < 0.05:
             return Time(tuple(formats), zone)
     numbers = np.unique(column.numbers.values[rows])
-    if _may_end_in_a_year(numbers) or _may_cross_2000(numbers) or _may_hide_a_date(text):
+    is_unclear = _may_end_in_a_year(numbers) or _may_be_days_of_one_year(numbers)
+    if is_unclear or _may_cross_2000(numbers) or _may_hide_a_date(text):
         raise UserError(
             f"In data.time {column.name!r}, {text.iloc[0]!r} could be a number or a date, and "
             f"their orders differ.\nSet data.date_format to {NUMBER}, or to "
@@ -243,6 +244,13 @@ def _may_end_in_a_year(numbers: np.ndarray) -> bool:
         ):
             return True
     return False
+
+
+def _may_be_days_of_one_year(numbers: np.ndarray) -> bool:
+    """As 10200 and 30100 may, which have the day first and are out of order as numbers."""
+    days, months, years = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    are_dates = (days >= 1) & (days <= 31) & (months >= 1) & (months <= 12) & (years == years[0])
+    return bool(len(numbers) > 3 and are_dates.all() and (np.diff(months) < 0).any())
 
 
 def _may_hide_a_date(text: pd.Series) -> bool:
