@@ -31,6 +31,7 @@ def private_cache(tmp_path_factory):
 def project(request, tmp_path, capsys, monkeypatch):
     if not request.node.get_closest_marker("page"):
         monkeypatch.setattr("wildtab_jax.commands.report.write_page", lambda *_: None)
+        monkeypatch.setattr("wildtab_jax.commands.search.ensure_diagnosis", lambda *_: None)
     return Project(tmp_path, capsys)
 
 

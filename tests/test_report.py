@@ -58,9 +58,8 @@ def test_the_page_stands_alone_and_fits_a_laptop_and_a_phone(project, browser, s
         page.goto(address)
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert events == [address]
-        assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 9
-        )
+        drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+        assert len(drawn) >= 12 and all(drawn)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert "than ERM" in page.inner_text("h1")
         assert HOSTILE[4] in page.inner_text(".kicker")

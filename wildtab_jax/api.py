@@ -18,6 +18,7 @@ from wildtab_jax.analysis.overview import Overview
 from wildtab_jax.analysis.results import Results, load_results
 from wildtab_jax.analysis.verdict import compare_with_erm, remedy
 from wildtab_jax.commands import choose
+from wildtab_jax.commands.check import check as check_command
 from wildtab_jax.commands.export import export as export_command
 from wildtab_jax.commands.overview import publish_overview
 from wildtab_jax.commands.plan import preview
@@ -35,11 +36,14 @@ from wildtab_jax.objectives import Definition
 from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.report import deployment, page, tables
 from wildtab_jax.report.answer import answer
+from wildtab_jax.report.check import Check
 
 __all__ = [
+    "Check",
     "Predictor",
     "Report",
     "UserError",
+    "check",
     "compare",
     "export",
     "load",
@@ -274,6 +278,34 @@ def predict(
         settings or {},
         new_console(quiet),
         overwrite,
+    )
+
+
+def check(
+    model: Predictor | PathLike,
+    data: Frame | PathLike,
+    output: PathLike | None = None,
+    *,
+    settings: Settings | None = None,
+    own: Own = (),
+    quiet: bool = False,
+) -> Check:
+    """Whether a model still suits new rows, which may have their targets or not.
+
+    Args:
+        model: A predictor, or the folder of a search or an export.
+        data: A table, or the path of its files.
+        output: A folder for a page and two tables. Without one, nothing is written.
+        settings: How to read the cells, as in `{"data.unit.humidity": "%"}`.
+    """
+    return check_command(
+        model if isinstance(model, Predictor) else user_path(model),
+        os.fspath(data) if isinstance(data, os.PathLike) else data,
+        None if output is None else user_path(output),
+        choose.RunFilter(),
+        _by_name(own),
+        settings or {},
+        new_console(quiet),
     )
 
 

@@ -8,9 +8,9 @@ from wildtab_jax.core.errors import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    def run() -> None:
+    def run() -> int | None:
         args = parse_flags(sys.argv[1:] if argv is None else argv)
-        args.run(args)
+        return args.run(args)
 
     return run_command(run)
 

@@ -24,6 +24,7 @@ from wildtab_jax.core.records import (
     RunId,
 )
 from wildtab_jax.store.checkpoints import Checkpoints
+from wildtab_jax.store.diagnosis import Diagnosis, read_diagnosis
 from wildtab_jax.store.recommended import Recommended, read_scores
 from wildtab_jax.store.study import Study, read_study, stored_folds
 
@@ -52,6 +53,7 @@ class Results:
         study: That of the latest fold.
         earlier: Those of the other folds, if it is a backtest.
         recommended: One for each fold, or none.
+        diagnosis: Of the latest fold's model, once its search has finished.
         verdicts: Where `compare_with_erm` keeps what it has worked out, by rule.
     """
 
@@ -59,6 +61,7 @@ class Results:
     records: Sequence[Record]
     earlier: Sequence[Study] = ()
     recommended: Sequence[Recommended] = ()
+    diagnosis: Diagnosis | None = None
     verdicts: dict[str, Any] = dataclasses.field(default_factory=dict, init=False)
 
     @property
@@ -322,5 +325,9 @@ def load_results(workdir: Path) -> Results:
     records.sort(key=lambda each: (each.id, each.fold))
     recommended = list(filter(None, map(read_scores, folders, studies)))
     return Results(
-        studies[-1], records, studies[:-1], recommended if len(recommended) == len(folders) else ()
+        studies[-1],
+        records,
+        studies[:-1],
+        recommended if len(recommended) == len(folders) else (),
+        read_diagnosis(folders[-1], studies[-1]),
     )

@@ -77,6 +77,14 @@ def predict(args: argparse.Namespace) -> None:
     )
 
 
+def check(args: argparse.Namespace) -> int:
+    chosen = _choice(args)
+    from wildtab_jax.commands.check import REFIT, check
+
+    found = check(args.workdir, args.input, args.output, *chosen, args.overrides, new_console())
+    return REFIT if found.refit else 0
+
+
 def export(args: argparse.Namespace) -> None:
     chosen = _choice(args)
     from wildtab_jax.commands.export import export

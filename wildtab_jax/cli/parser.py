@@ -25,6 +25,7 @@ examples:
   wildtab report --workdir=runs/flights --selection=worst_out --metric=rmse
   wildtab report --workdir=runs/flights --workdir=runs/sales --output=runs/both
   wildtab predict --workdir=runs/sales --input=new.csv --output=predicted.csv
+  wildtab check --workdir=runs/sales --input=new.csv --output=checked
   wildtab export --workdir=runs/sales --output=model --refit
 
 --config.FIELD=VALUE overrides a field of the config; docs/configuration.md lists them.
@@ -122,6 +123,9 @@ def _parser() -> tuple[_Parser, dict[str, _Parser]]:
     status = command(dispatch.status, "shows which launched slices are done, running or failed")
     report = command(dispatch.report, "shows the results so far")
     predict = command(dispatch.predict, "adds predictions to a table", True)
+    check = command(
+        dispatch.check, "says whether a model still suits new rows, and exits with 3 if not", True
+    )
     export = command(dispatch.export, "writes a predictor to a small folder")
 
     for each in (search, plan, launch):
@@ -135,13 +139,15 @@ def _parser() -> tuple[_Parser, dict[str, _Parser]]:
     report.add("--output", "DIR", "the folder for a report on several workdirs", type=user_path)
     report.add("--selection", "RULE", "default: the config's")
     report.add("--metric", "NAME", f"one of {', '.join(METRICS)}", type=identifier)
-    for each in (predict, export):
+    for each in (predict, check, export):
         _add_predictor(each)
     predict.add("--input", "FILE", "the rows to predict for", needed="new.csv")
     predict.add(
         "--output", "FILE", "a .csv, .tsv or .parquet file", "predicted.csv", type=user_path
     )
     predict.add("--overwrite", help="replaces an output that predict did not write")
+    check.add("--input", "FILE", "the new rows, with or without their targets", needed="new.csv")
+    check.add("--output", "DIR", "the folder for a page and two tables", "checked", type=user_path)
     export.add("--output", "DIR", "a new folder", needed="model", type=user_path)
     export.add("--refit", help="first trains again, on every row")
     export.add("--input", "FILE", "the table to refit on, if it has moved or grown")

@@ -16,6 +16,7 @@ from wildtab_jax.predict.folder import DESCRIPTION, read_predictor
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius, from_study
 from wildtab_jax.store import recommended
+from wildtab_jax.store.diagnosis import stored_profile
 from wildtab_jax.store.study import Study, code_setting, read_study, stored_folds
 
 
@@ -43,7 +44,8 @@ def load_predictor(folder: Path, wanted: RunFilter, own: Mapping[str, Any]) -> P
         predictor = _from_runs(folder, study, wanted._replace(method=method), own)
         if predictor.own:
             _check_code(study, predictor)
-        return predictor
+        profile = stored_profile(folder, study, None if narrowed else method)
+        return dataclasses.replace(predictor, profile=profile)
     if narrowed:
         raise UserError(
             "--seed, --draw and --selection choose among a method's runs. Add --method."
@@ -53,7 +55,8 @@ def load_predictor(folder: Path, wanted: RunFilter, own: Mapping[str, Any]) -> P
             f"{folder} has no recommended predictor. Finish its search with "
             "--config.recommend=true, or name a method, as in --method=erm"
         )
-    return read_predictor(folder / recommended.FOLDER).with_own(own)
+    predictor = read_predictor(folder / recommended.FOLDER).with_own(own)
+    return dataclasses.replace(predictor, profile=stored_profile(folder, study, method))
 
 
 def latest_study(workdir: Path) -> tuple[Path, Study]:

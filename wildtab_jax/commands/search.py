@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from wildtab_jax.analysis.results import Results
+from wildtab_jax.commands.diagnose import ensure_diagnosis
 from wildtab_jax.commands.report import publish
 from wildtab_jax.planning.search import Search
 from wildtab_jax.recipe.build import ensure_recommended
@@ -64,4 +65,6 @@ def _finish(
             sweep.train(sweep.plan.runs, console, stop)
             if not ensure_recommended(sweep):
                 raise OSError(f"Checkpoints in {sweep.workdir} cannot be read back once written.")
+    latest = sweeps[-1]
+    ensure_diagnosis(latest.workdir, latest.study, latest.plan.dataset, latest.plan.config.own)
     return publish(workdir, console)

@@ -40,10 +40,10 @@ def in_users_code(error: BaseException) -> str:
     return f"{where}: {type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
-def run_command(command: Callable[[], None]) -> int:
-    """Turns what can go wrong into a short message and an exit code."""
+def run_command(command: Callable[[], int | None]) -> int:
+    """Turns what can go wrong into a short message and an exit code. A command may give its own."""
     try:
-        command()
+        return command() or 0
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -56,4 +56,3 @@ def run_command(command: Callable[[], None]) -> int:
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to resume.", file=sys.stderr)
         return 128 + signal.SIGINT
-    return 0

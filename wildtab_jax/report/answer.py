@@ -20,6 +20,9 @@ from wildtab_jax.analysis.verdict import (
     remedy,
 )
 from wildtab_jax.core.families import CONSTANT
+from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.records import RECOMMENDED
+from wildtab_jax.report import why
 
 _HARDLY = 0.05  # of a constant's error
 
@@ -60,6 +63,26 @@ def answer(results: Results, rule: str) -> list[str]:
     if results.study.data.splits["test_out"].sources and len(rows) < MIN_GROUPS:
         sentences.append("test_out has too few sources to speak for other sources than its own.")
     return sentences + failures
+
+
+def how_good(results: Results, rule: str) -> str:
+    """The model that `wildtab predict` would use, against a constant. Empty if one is lacking."""
+    metric, diagnosis = results.metric, results.diagnosis
+    where = diagnosis.parts[-1].whole.name if diagnosis else "the held-out rows"
+    model = RECOMMENDED if results.recommended else next(iter(results.study.draws))
+    error, constant = (
+        metric.flip(results.score(each, rule, "test_out", metric.name)[0])
+        if each in results.methods
+        else np.nan
+        for each in (model, CONSTANT)
+    )
+    # A diagnosis is of one predictor, and not the mean of several, but only of the latest fold.
+    if diagnosis and (np.isnan(constant) or not (results.earlier or results.recommended)):
+        far = diagnosis.parts[-1]
+        metric, error, constant = METRICS[diagnosis.metric], far.whole.error, far.constant
+    if np.isnan(error + constant):
+        return ""
+    return why.against_constant(metric, error, constant, where)
 
 
 def outcome_sentences(verdicts: Mapping[str, str], scope: str) -> list[str]:

@@ -14,6 +14,8 @@ from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, RED, GREEN, GREY = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#8a8f98"
+_SPARE_COLOURS = (BLUE, ORANGE, "#cc79a7", "#56b4e9", "#000000")
+_MARKERS = ("s", "^", "D", "v", "P", "X", "*")
 _WIDTH = 4.8  # inches
 NAMED_SOURCES = 25
 _STYLE = {
@@ -55,8 +57,12 @@ def to_svg(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def blank(height: float) -> Figure:
+    return _Styled((_WIDTH, height), layout="constrained")
+
+
 def plot_area(height: float) -> Axes:
-    return _Styled((_WIDTH, height), layout="constrained").subplots()
+    return blank(height).subplots()
 
 
 def labelled_rows(names: list[str]) -> Axes:
@@ -71,7 +77,7 @@ def labelled_rows(names: list[str]) -> Axes:
 def small_panels(titles: list[str], xlabel: str, ylabel: str) -> tuple[Figure, list[Axes]]:
     columns = min(3, len(titles))
     rows = math.ceil(len(titles) / columns)
-    figure = _Styled((_WIDTH, 1 + 1.2 * rows), layout="constrained")
+    figure = blank(1 + 1.2 * rows)
     panels = [
         figure.add_subplot(rows, columns, index + 1, title=title)
         for index, title in enumerate(titles)
@@ -95,6 +101,14 @@ def add_legend(axes: Axes, handles: list | None = None, columns: int = 4) -> Non
         columnspacing=1,
         handletextpad=0.4,
     )
+
+
+def distinct_look(index: int) -> dict[str, str]:
+    """A colour and a marker, of which no two in the first 35 are the same. None is red or green."""
+    return {
+        "color": _SPARE_COLOURS[index % len(_SPARE_COLOURS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+    }
 
 
 def short(name: str, most: int = 20) -> str:

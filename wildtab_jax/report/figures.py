@@ -22,6 +22,7 @@ from wildtab_jax.report.canvas import (
     ORANGE,
     RED,
     add_legend,
+    distinct_look,
     labelled_rows,
     plot_area,
     short,
@@ -102,7 +103,7 @@ def by_source(results: Results, rule: str) -> Figure:
         axes.set(yticks=[], ylim=(len(names), -1), ylabel=f"{len(names):,} domains, hardest first")
     for method, values in errors.items():
         look = _look(method, results) | {"markersize": 4 if len(names) <= NAMED_SOURCES else 2}
-        axes.plot(values[order], range(len(names)), "o", **look)
+        axes.plot(values[order], range(len(names)), linestyle="", **look)
     axes.set_xlim(0, _ceiling(errors))
     axes.set_xlabel(f"test_out {results.metric.error_title}")
     add_legend(axes)
@@ -120,7 +121,7 @@ def over_time(results: Results, rule: str) -> Figure:
             everything[f"{method} {split}"] = errors = results.metric.error(
                 cells.sum(axis=0) / rows
             )
-            axes.plot(positions, errors, ".-", **_look(method, results))
+            axes.plot(positions, errors, markersize=3, **_look(method, results))
         axes.text(positions.mean(), 0.02, split, ha="center", transform=axes.get_xaxis_transform())
         labels |= {
             position: first.split()[0] for position, first in zip(positions, starts, strict=True)
@@ -212,12 +213,13 @@ def learning_curves(results: Results, rule: str) -> Figure:
 
 def _look(method: str, results: Results) -> dict[str, Any]:
     if method == "erm":
-        return {"color": RED, "label": "erm", "zorder": 3}
+        return {"color": RED, "marker": "o", "label": "erm", "zorder": 3}
     if method == RECOMMENDED:
-        return {"color": GREEN, "label": method, "zorder": 4}
+        return {"color": GREEN, "marker": "h", "label": method, "zorder": 4}
     if results.is_baseline(method):
-        return {"color": BLUE, "label": "baselines", "alpha": 0.6, "linewidth": 1}
-    return {"color": GREY, "label": "others", "alpha": 0.5, "linewidth": 1}
+        index = list(filter(results.is_baseline, results.methods)).index(method)
+        return distinct_look(index) | {"label": method, "linewidth": 1}
+    return {"color": GREY, "marker": ".", "label": "other objectives", "alpha": 0.5, "linewidth": 1}
 
 
 def _mean_cells(results: Results, rule: str, split: str) -> dict[str, np.ndarray]:

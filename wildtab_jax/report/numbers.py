@@ -1,7 +1,7 @@
 """Numbers and names, as every table shows them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -35,3 +35,19 @@ def change(ratio: float) -> str:
         if ratio < 100
         else "over +9,900%"
     )
+
+
+def amount(value: float, significant: int = 3, sign: str = "") -> str:
+    """For a sentence, where it stands alone: 0.0123, 1.23 or 12,345."""
+    if not math.isfinite(value):
+        return "-"
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:{sign}.{significant}g}"
+    digits = max(0, significant - 1 - math.floor(math.log10(abs(value))))
+    return f"{value:{sign},.{digits}f}"
+
+
+def series(names: Sequence[str], most: int = 5) -> str:
+    """As in "a, b and c", or "a, b and 7 more"."""
+    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

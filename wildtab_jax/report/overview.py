@@ -10,7 +10,7 @@ from wildtab_jax.report.answer import outcome_sentences
 from wildtab_jax.report.canvas import GREY
 from wildtab_jax.report.figures import ratio_axes
 from wildtab_jax.report.numbers import change, number
-from wildtab_jax.report.page import data_url, render
+from wildtab_jax.report.rendering import data_url, render
 
 
 def sentences(overview: Overview) -> list[str]:

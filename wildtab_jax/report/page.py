@@ -1,12 +1,9 @@
 """report.html: one page that needs no other file."""
 
-import base64
 import json
 import math
 from pathlib import Path
-from typing import Any
 
-import jinja2
 from matplotlib.figure import Figure
 
 from wildtab_jax.analysis.ratios import LEVEL, MIN_GROUPS
@@ -28,8 +25,10 @@ from wildtab_jax.report import (
     figures,
     numbers,
     tables,
+    why,
 )
-from wildtab_jax.report.answer import answer
+from wildtab_jax.report.answer import answer, how_good
+from wildtab_jax.report.rendering import data_url, render
 
 _LISTED_DIVERGED = 100
 
@@ -38,7 +37,7 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
     study, runs = results.study, validation_against_test(results, rule)
     sources, periods = out_of_domain_rows(results).shape
     diverged = [record.run for record in results.records if record.status == "diverged"]
-    curves = classes.class_curves(results, rule)
+    curves, diagnosis = classes.class_curves(results, rule), results.diagnosis
     config = flatten(study.config.as_settings())
     # A page gets passed on, and folders name people and projects.
     config["data.path"] = config["data.path"] and Path(config["data.path"]).name
@@ -49,7 +48,10 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         results=results,
         rule=rule,
         metric=METRICS[metric].title,
+        how_good=how_good(results, rule),
         answer=answer(results, rule) + _gap_sentence(results, rule, metric),
+        gist=diagnosis and why.summary(diagnosis),
+        why=diagnosis and why.sections(diagnosis, study.data.target),
         recommended=deployment.sentences(results),
         notes=tables.notes(results, rule),
         unfinished=tables.unfinished(results),
@@ -90,14 +92,6 @@ def write_page(results: Results, workdir: Path, rule: str, metric: str) -> None:
         path.write_text(page, encoding="utf-8", errors="replace")
 
 
-def render(template: str, **values: Any) -> str:
-    loader = jinja2.PackageLoader("wildtab_jax.report")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
-    return environment.get_template(template).render(**values)
-
-
 def _gap_sentence(results: Results, rule: str, metric: str) -> list[str]:
     if not results.choices[rule].get("erm"):
         return []
@@ -124,6 +118,8 @@ def draw_figures(results: Results, rule: str, metric: str) -> dict[str, Figure]:
         }
         if compare_with_erm(results, rule):
             drawn["verdict"] = figures.verdict(results, rule)
+        if results.diagnosis:
+            drawn |= why.draw(results.diagnosis, data.target)
         if by_class := classes.class_curves(results, rule):
             drawn["calibration"] = classes.calibration(by_class)
             drawn["thresholds"] = classes.precision_and_recall(by_class)
@@ -138,7 +134,3 @@ def draw_figures(results: Results, rule: str, metric: str) -> dict[str, Figure]:
                 "learning": figures.learning_curves(results, rule),
             }
     return drawn
-
-
-def data_url(figure: Figure) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(canvas.to_svg(figure)).decode()}"

@@ -5,8 +5,8 @@ from rich.console import Console
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.core.console import print_table
 from wildtab_jax.core.metrics import METRICS
-from wildtab_jax.report import deployment, tables
-from wildtab_jax.report.answer import answer
+from wildtab_jax.report import deployment, tables, why
+from wildtab_jax.report.answer import answer, how_good
 
 
 def print_results(console: Console, results: Results, rule: str, metric: str) -> None:
@@ -18,6 +18,8 @@ def print_results(console: Console, results: Results, rule: str, metric: str) ->
     print_table(console, tables.main_table(results, rule, metric))
     print_table(console, tables.shift_table(results, rule, metric))
     sentences = *answer(results, rule), *deployment.sentences(results)
-    console.print("\n".join([*sentences, *tables.notes(results, rule)]))
+    gist = why.summary(results.diagnosis) if results.diagnosis else []
+    lines = [how_good(results, rule), *sentences, *gist, *tables.notes(results, rule)]
+    console.print("\n".join(filter(None, lines)))
     if results.missing:
         console.print(f"Unfinished: {tables.unfinished(results)}")

@@ -18,10 +18,12 @@ class InputProfile:
     Attributes:
         levels: Its labels. Empty for a number.
         edges: Between a number's bins, which hold about a tenth of the rows each.
-        shares: Of the rows in each bin or level, and last of those in none.
+        shares: Of the rows in each bin or level, and last of those in none. Empty if just the
+            mean and deviation are known.
         grid: The edges of a number's bins of equal width, which are drawn.
         heights: Likewise the shares in those, with all that lies beyond in the two at the ends.
         mean: Of a number.
+        deviation: Its standard deviation.
         by_period: The most that a stretch of training time is shifted from the whole, for
             stretches of a half of it, a quarter, and so on.
         by_source: The root mean square of the training sources' shifts from the whole.
@@ -34,6 +36,7 @@ class InputProfile:
     grid: Sequence[float] = ()
     heights: Sequence[float] = ()
     mean: float | None = None
+    deviation: float | None = None
     by_period: Sequence[float] = ()
     by_source: float = 0.0
 
@@ -68,23 +71,25 @@ class Profile:
 
     Attributes:
         settings: The config's fields that say what the table's columns are, by dotted names.
-        sources: The names of those in training.
+        sources: The training rows of each.
         source_edges: If the sources are bins of a number.
         span: From the first training time to the last, in seconds for dates. 0 without a time.
         rarest: The index of the rarest class.
         importance: Each input's share of what the predictions rely on. Empty if it is not known.
         promises: For "known" and for "new" sources, as far as they are known.
+        is_rough: Whether it was made up afterwards, from what the encodings remember.
     """
 
     settings: Mapping[str, Any]
     rows: int
-    sources: Sequence[str]
+    sources: Mapping[str, int]
     source_edges: Sequence[float]
     span: float
     rarest: int
     inputs: Sequence[InputProfile]
     importance: Mapping[str, float] = dataclasses.field(default_factory=dict)
     promises: Mapping[str, Promise] = dataclasses.field(default_factory=dict)
+    is_rough: bool = False
 
 
 def write_profile(folder: Path, profile: Profile) -> None:

@@ -62,6 +62,17 @@ class Number:
             return np.column_stack([scores, missing]), unfamiliar
         return scores[:, None], unfamiliar | missing
 
+    def decode(self, inputs: np.ndarray) -> np.ndarray:
+        """From `[row, width]` inputs back to the column's units, with NaN where it was missing."""
+        scores = inputs[:, 0].astype(np.float64)
+        # With no flag, a missing value shows only as the mean. A round mean may be a real value.
+        is_round = np.isclose(self.mean, float(f"{self.mean:.3g}"), rtol=1e-9)
+        missing = inputs[:, 1] > 0 if self.flags_missing else (scores == 0) & ~is_round
+        far = np.abs(scores) > _LINEAR_RANGE
+        excess = np.expm1(np.abs(scores[far]) - _LINEAR_RANGE)
+        scores[far] = np.copysign(_LINEAR_RANGE + excess, scores[far])
+        return np.where(missing, np.nan, self.mean + self.scale * scores)
+
 
 @dataclasses.dataclass(frozen=True)
 class Category:
@@ -103,6 +114,10 @@ class Category:
         if (is_new := indices < 0).any() and self.rare:
             is_new &= ~are_among(cells, rows, self.reading, self.rare)
         return table.astype(np.float32)[indices], is_new
+
+    def decode(self, inputs: np.ndarray) -> np.ndarray:
+        """From `[row, width]` inputs back to each row's level index, with NaN for none."""
+        return np.where(inputs.max(axis=1) > 0, inputs.argmax(axis=1), np.nan)
 
     def _aliases(self, cells: Column) -> dict[str, int]:
         """Other keys for the levels, with their indices. True and false are 1 and 0."""

@@ -17,7 +17,7 @@ from wildtab_jax.data.reading.names import label_key, tidy
 
 MIN_LEVEL_ROWS = 5
 # What programs write for "no value". "NA" and "None" are not among them, being real names too.
-_NO_LABEL = {"NaN", "nan", "NULL", "null", "N/A", "n/a", "#N/A"}
+NO_LABEL = {"NaN", "nan", "NULL", "null", "N/A", "n/a", "#N/A"}
 _SHORT = re.compile(r"[^\W\d]{1,2}")  # in so few letters, case is often the meaning: AA and Aa
 
 
@@ -88,7 +88,7 @@ def read_labels(
     groups = group_spellings(column, rows, settings)
     names = {key: groups[key].most_common(1)[0][0] for key in sorted(groups) if key}
     if settings.for_column("missing", column.name) != ():
-        names = {key: name for key, name in names.items() if name not in _NO_LABEL}
+        names = {key: name for key, name in names.items() if name not in NO_LABEL}
         if all(key.isdigit() for key in names.keys() - {"na"}):
             names.pop("na", None)  # among numbers, NA is no name
     codes = level_indices(column, rows, fit_spelling(column.name, settings), list(names))

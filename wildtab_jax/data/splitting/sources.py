@@ -1,7 +1,7 @@
 """A numeric column, cut into sources."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -42,3 +42,9 @@ def find_sources(
         else:
             raise unknown(f"source in {field}:", name, sources.categories)
     return found
+
+
+def edges_of(names: Iterable[str]) -> list[float]:
+    """The edges that `bin_sources` named these bins after."""
+    words = {word for name in names for word in name.split()} - {"below", "to", "or", "more"}
+    return sorted(map(float, words))

@@ -1,0 +1,1 @@
+"""What differs between training rows and others, and what that does to a model."""

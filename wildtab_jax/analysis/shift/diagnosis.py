@@ -1,0 +1,108 @@
+"""All that is said of why a model's error rose, worked out while the rows are at hand."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wildtab_jax.analysis.shift.decomposition import decompose
+from wildtab_jax.analysis.shift.few_labels import few_labels
+from wildtab_jax.analysis.shift.inputs import Input
+from wildtab_jax.analysis.shift.movement import Counts, by_priority, profile_inputs
+from wildtab_jax.analysis.shift.reliance import Predict, importance
+from wildtab_jax.analysis.shift.rows import Rows, Scoring, as_numbers
+from wildtab_jax.data.encoding.times import show_time
+from wildtab_jax.data.splitting.domains import block_starts
+from wildtab_jax.data.splitting.sources import edges_of
+from wildtab_jax.store.diagnosis import Diagnosis, Group, Part
+from wildtab_jax.store.profile import Profile
+
+LEAST_GROUP_ROWS = 5  # a smaller group's summary would come close to showing a row
+_MOST_SOURCES, _MOST_PERIODS, _PERIOD_ROWS = 1000, 12, 30
+_LEAST_ROWS, _MOST_ROWS, _MOST_VALUES = 4000, 100_000, 4_000_000  # whose inputs are counted
+
+
+def profile_of(
+    training: Rows,
+    inputs: Sequence[Input],
+    predict: Predict,
+    settings: Mapping[str, Any],
+    classes: int,
+) -> Profile:
+    """A model's training rows and what it relies on in them, as yet without its promises."""
+    sizes = pd.Series(training.sources).value_counts(sort=False)
+    sample = _sample(training, inputs)
+    is_binned = training.sources is not None and settings.get("data.source_bins")
+    return Profile(
+        settings,
+        len(training.targets),
+        sources={str(name): int(rows) for name, rows in sizes.items() if rows},
+        source_edges=edges_of(sizes.index) if is_binned else (),
+        span=0.0 if training.times is None else float(np.ptp(as_numbers(training.times))),
+        # Of two even classes, the second is the one that people ask about.
+        rarest=classes
+        and classes - 1 - int(np.bincount(training.targets, None, classes)[::-1].argmin()),
+        inputs=profile_inputs(inputs, sample),
+        importance=importance(predict, inputs, sample.inputs),
+    )
+
+
+def diagnose(
+    model: str,
+    profile: Profile,
+    inputs: Sequence[Input],
+    scoring: Scoring,
+    constant: np.ndarray,
+    parts: Mapping[str, Rows],
+) -> Diagnosis:
+    """Describes held-out rows, and chooses nothing by them.
+
+    Args:
+        constant: The `[output]` prediction to beat.
+        parts: One or two sets of rows with predictions, under names in plain words. The one that
+            lies further from training comes last.
+    """
+    *nearer, far = parts.values()
+    sample = _sample(far, inputs).inputs
+    moves = (
+        Counts(own).add(each.values(sample)).move(profile.rows)
+        for each, own in zip(inputs, profile.inputs, strict=True)
+    )
+    return Diagnosis(
+        model,
+        scoring.metric.name,
+        profile,
+        [_part(name, rows, scoring, constant) for name, rows in parts.items()],
+        by_priority(moves, profile.importance),
+        decompose(nearer[0], far, scoring, inputs, profile.importance) if nearer else None,
+        few_labels(far, scoring),
+    )
+
+
+def groups_of(scores: pd.DataFrame) -> list[Group]:
+    """From `Scoring.scores`."""
+    fields = [each.name for each in dataclasses.fields(Group)][1:]
+    return [Group(str(name), **each) for name, each in scores[fields].to_dict("index").items()]
+
+
+def _part(name: str, rows: Rows, scoring: Scoring, constant: np.ndarray) -> Part:
+    def scores(groups: np.ndarray | pd.Categorical) -> pd.DataFrame:
+        found = scoring.scores(scoring.sums(rows, groups))
+        return found[(found["rows"] >= LEAST_GROUP_ROWS) | (len(found) == 1)]
+
+    count, by_source, by_period = len(rows.targets), [], []
+    if rows.sources is not None:
+        by_source = groups_of(scores(rows.sources).nlargest(_MOST_SOURCES, "rows"))
+    if rows.times is not None:
+        starts = block_starts(rows.times, int(np.clip(count // _PERIOD_ROWS, 1, _MOST_PERIODS)))
+        periods = scores(np.searchsorted(starts[1:], rows.times, side="right"))
+        by_period = groups_of(periods.rename(index=lambda index: show_time(starts[index])))
+    (whole,) = groups_of(scores(np.zeros(count)).set_axis([name]))
+    plain = scoring.errors(rows._replace(predictions=np.tile(constant, (count, 1))))
+    return Part(whole, float(scoring.metric.error(plain.mean())), by_source, by_period)
+
+
+def _sample(rows: Rows, inputs: Sequence[Input]) -> Rows:
+    return rows.sample(int(np.clip(_MOST_VALUES // max(len(inputs), 1), _LEAST_ROWS, _MOST_ROWS)))

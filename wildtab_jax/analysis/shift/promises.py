@@ -1,0 +1,73 @@
+"""What held-out rows let a model promise, and how much luck to allow for in checking that."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wildtab_jax.analysis.shift.rows import Rows, Scoring, as_numbers
+from wildtab_jax.data.splitting.domains import block_starts
+from wildtab_jax.store.profile import Promise
+
+KNOWN, NEW = "known", "new"
+_PERIODS, _LEAST_SOURCE_ROWS, _MOST_SOURCES = 8, 10, 1000
+# For a score that came without its rows.
+_UNKNOWN_ROWS, _UNKNOWN_SPREAD = 1000, 0.1
+
+
+def promise_of(rows: Rows, scoring: Scoring) -> Promise:
+    errors = scoring.errors(rows)
+    error = _above_zero(float(errors.mean()), len(errors), scoring)
+    relative, about = pd.Series(errors / error), dict[str, Any]()
+    if rows.sources is not None:
+        by_source = relative.groupby(rows.sources, observed=True).agg(["size", "mean", "var"])
+        listed = by_source[by_source["size"] >= _LEAST_SOURCE_ROWS].nlargest(_MOST_SOURCES, "size")
+        # Drawn towards the whole, as if each had one typical row more.
+        ratios = (listed["mean"] * listed["size"] + 1) / (listed["size"] + 1)
+        about |= {
+            "sources": round(len(errors) ** 2 / (by_source["size"] ** 2).sum()),
+            "source_spread": _spread_between(by_source),
+            "by_source": {str(name): round(ratio, 4) for name, ratio in ratios.items()},
+        }
+    if rows.times is not None:
+        starts = block_starts(rows.times, _PERIODS)
+        periods = np.searchsorted(starts[1:], rows.times, side="right")
+        about |= {
+            "period_spread": _spread_between(
+                relative.groupby(periods).agg(["size", "mean", "var"])
+            ),
+            "period_length": float(np.ptp(as_numbers(rows.times))) / len(starts),
+        }
+    if rows.bounds is not None:
+        about["coverage"] = float(scoring.sums(rows, np.zeros(len(errors)))["covered"].sum()) / len(
+            errors
+        )
+    return Promise(error, len(errors), spread=float(relative.std(ddof=0)), **about)
+
+
+def rough_promise(error: float, scoring: Scoring) -> Promise:
+    """From a score alone, as an error in the metric's units."""
+    mean = _above_zero(error**scoring.metric.power, _UNKNOWN_ROWS, scoring)
+    return Promise(mean, _UNKNOWN_ROWS, period_spread=_UNKNOWN_SPREAD * scoring.metric.power)
+
+
+def promise_for(promises: Mapping[str, Promise], is_known: bool) -> Promise:
+    return promises.get(KNOWN if is_known else NEW) or next(iter(promises.values()))
+
+
+def _above_zero(error: float, rows: int, scoring: Scoring) -> float:
+    """No mistake in so many rows promises no more than one would."""
+    return max(error, (scoring.metric.unit or 1e-30) / rows)
+
+
+def _spread_between(groups: pd.DataFrame) -> float:
+    """The standard deviation of the groups' means, less what their rows' luck explains."""
+    sizes, total = groups["size"], groups["size"].sum()
+    if len(groups) < 2 or total == len(groups):
+        return 0.0
+    within = ((sizes - 1) * groups["var"].fillna(0)).sum() / (total - len(groups))
+    between = (sizes * (groups["mean"] - np.average(groups["mean"], weights=sizes)) ** 2).sum()
+    # The moment estimate of a one-way random effects model.
+    variance = (between - (len(groups) - 1) * within) / (total - (sizes**2).sum() / total)
+    return float(np.sqrt(max(variance, 0)))

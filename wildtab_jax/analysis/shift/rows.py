@@ -1,0 +1,98 @@
+"""Rows as plain arrays, and their errors summed over groups."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wildtab_jax.core.metrics import METRICS, Metric
+from wildtab_jax.core.target import CLASSIFICATION, Target
+
+
+class Rows(NamedTuple):
+    """Encoded rows. Held-out ones also have a model's predictions."""
+
+    inputs: np.ndarray  # [row, input]
+    targets: np.ndarray  # [row], in their own units, or class indices with -1 for an unseen class
+    sources: pd.Categorical | None = None
+    times: np.ndarray | None = None  # [row], dates or numbers
+    predictions: np.ndarray | None = None  # [row, output], in those units, or probabilities
+    bounds: np.ndarray | None = None  # [row, 2], of the intervals
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows._make(None if each is None else each[rows] for each in self)
+
+    def sample(self, most: int) -> "Rows":
+        """At random, since evenly spaced rows could fall in step with a cycle in the table."""
+        if len(self.targets) <= most:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self.targets), most, False)))
+
+
+class Scoring(NamedTuple):
+    """How a prediction is set against its target.
+
+    Attributes:
+        rarest: The class whose probability the bias is of.
+    """
+
+    metric: Metric
+    rarest: int = 0
+
+    @classmethod
+    def by(cls, metric: str, rarest: int = 0) -> "Scoring":
+        """A metric of ranks gives a row no error of its own, so log loss stands in for it."""
+        return cls(METRICS[metric if METRICS[metric].row_error else "log_loss"], rarest)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.metric.task == CLASSIFICATION
+
+    def errors(self, rows: Rows) -> np.ndarray:
+        """`[row]`. `metric.error` takes their mean."""
+        assert self.metric.row_error and rows.predictions is not None
+        outputs = rows.predictions.astype(np.float64)
+        outputs = np.log(np.maximum(outputs, 1e-30)) if self.has_classes else outputs
+        return self.metric.row_error(outputs, rows.targets, 1) * self.metric.scale(Target())
+
+    def residuals(self, rows: Rows) -> np.ndarray:
+        """`[row]` predictions minus targets."""
+        assert rows.predictions is not None
+        if self.has_classes:
+            return rows.predictions[:, self.rarest] - (rows.targets == self.rarest)
+        return rows.predictions[:, 0] - rows.targets
+
+    def constant(self, targets: np.ndarray, outputs: int) -> np.ndarray:
+        """The `[output]` prediction with the least error on these targets."""
+        if self.has_classes:
+            return np.bincount(targets, minlength=outputs) / len(targets)
+        return np.array([targets.mean() if self.metric.power == 2 else np.median(targets)])
+
+    def sums(self, rows: Rows, groups: np.ndarray | pd.Categorical) -> pd.DataFrame:
+        """A line for each group. Those of a file's pieces add up to the file's."""
+        errors, residuals = self.errors(rows), self.residuals(rows)
+        terms = {"rows": 1, "errors": errors, "errors_squared": errors**2}
+        terms |= {"residuals": residuals, "residuals_squared": residuals**2}
+        if rows.bounds is not None:
+            lower, upper = rows.bounds.T
+            terms["covered"] = (lower <= rows.targets) & (rows.targets <= upper)
+        return pd.DataFrame(terms).groupby(groups, observed=True).sum()
+
+    def scores(self, sums: pd.DataFrame) -> pd.DataFrame:
+        """From `sums` to the fields of a `Group`."""
+        means = sums.div(sums["rows"], axis=0)
+        variances = (means["residuals_squared"] - means["residuals"] ** 2).clip(lower=0)
+        columns = {
+            "rows": sums["rows"].astype(int),
+            "error": self.metric.error(means["errors"]),
+            "bias": means["residuals"],
+            "bias_stderr": np.sqrt(variances / (sums["rows"] - 1).clip(lower=1)),
+            "coverage": means.get("covered"),
+        }
+        return pd.DataFrame(columns)
+
+
+def as_numbers(times: np.ndarray) -> np.ndarray:
+    """Dates as seconds, with NaN for a missing one."""
+    is_date = times.dtype.kind == "M"
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s") if is_date else times
