@@ -68,7 +68,11 @@ def check(
         for path in files or [Path("the DataFrame")]:
             skipped: Counter[str] = Counter()
             with naming(path, given):
-                file = open_file(path, predictor.inputs, given) if isinstance(rows, str) else open_frame(rows)
+                file = (
+                    open_file(path, predictor.inputs, given)
+                    if isinstance(rows, str)
+                    else open_frame(rows)
+                )
                 if _SOURCE in overrides:
                     _require_source(file, str(overrides[_SOURCE]))
                 yield from reader.pieces(file, skipped)

@@ -34,7 +34,7 @@ def ensure_diagnosis(workdir: Path, study: Study, dataset: Dataset, own: Mapping
     splits, most = dataset.splits, min(_MOST_ROWS, _MOST_VALUES // dataset.width)
     rows = {
         name: predicted(predictor, rows_of(splits[name]).sample(most))
-        for name in ("test_in", "test_out", "test_later")
+        for name in ("test_in", "valid_out", "test_out", "test_later")
         if name in splits
     }
     if not all(np.isfinite(np.asarray(each.predictions)).all() for each in rows.values()):
@@ -44,7 +44,11 @@ def ensure_diagnosis(workdir: Path, study: Study, dataset: Dataset, own: Mapping
     scoring = Scoring.by(predictor.metric, profile.rarest)
     promises = _search_promises({name: promise_of(rows[name], scoring) for name in rows})
     far = _far_name(splits["train"], splits["test_out"], _is_later(rows["test_out"], training))
-    parts = {"rows like the training ones": rows["test_in"], far: rows["test_out"]}
+    parts = {
+        "rows like the training ones": rows["test_in"],
+        "valid_out, which chose the model": rows["valid_out"],
+        far: rows["test_out"],
+    }
     diagnosis = _diagnose(
         predictor, dataclasses.replace(profile, promises=promises), training, parts
     )

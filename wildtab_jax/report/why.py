@@ -18,7 +18,7 @@ from wildtab_jax.report.numbers import amount, gap, series
 from wildtab_jax.store.diagnosis import Diagnosis, Group, Move
 from wildtab_jax.store.profile import InputProfile, Profile
 
-_CLEAR_SHIFT, _RELIED_ON, _NAMED, _LISTED = 0.1, 0.02, 3, 50
+_CLEAR_SHIFT, _RELIED_ON, _NAMED, _LISTED = 0.05, 0.01, 3, 50
 _CLEAR_RISE = 0.05  # of the error
 _STDERRS = 2
 
@@ -39,8 +39,10 @@ def sections(diagnosis: Diagnosis, target: Target) -> dict[str, Any]:
     """What templates/why.html shows, apart from its figures."""
     far, profile = diagnosis.parts[-1], diagnosis.profile
     metric, rarest = Scoring.by(diagnosis.metric).metric, profile.rarest
+    # A source in two sets is told of once, by the one further from training.
+    further = diagnosis.parts[1:] or diagnosis.parts
+    held_out = list({each.name: each for part in further for each in part.by_source}.values())
     return {
-        "model": diagnosis.model,
         "far": far.whole.name,
         "has_risen": has_risen(diagnosis),
         "rise": rise_sentence(diagnosis),
@@ -49,9 +51,9 @@ def sections(diagnosis: Diagnosis, target: Target) -> dict[str, Any]:
         "inputs": len(diagnosis.moves),
         "kind": kind_sentences(diagnosis),
         "bias_of": bias_meaning(target, rarest),
-        "bias": bias_sentences(far.whole, far.by_source, target, rarest),
-        "sources": sources_table(far.by_source, metric, target),
-        "source_count": len(far.by_source),
+        "bias": bias_sentences(far.whole, held_out, target, rarest),
+        "sources": sources_table(held_out, metric, target),
+        "source_count": len(held_out),
         "labels": few_labels_sentences(diagnosis),
         "label_errors": few_labels_table(diagnosis, metric),
         "has_classes": bool(target.classes),
@@ -86,7 +88,7 @@ def has_risen(diagnosis: Diagnosis) -> bool:
 def rise_sentence(diagnosis: Diagnosis) -> str:
     if len(diagnosis.parts) < 2:
         return ""
-    near, far = (each.whole for each in diagnosis.parts)
+    near, far = diagnosis.parts[0].whole, diagnosis.parts[-1].whole
     title = Scoring.by(diagnosis.metric).metric.error_title
     title = "share misclassified (%)" if title.startswith("misclassified") else title
     return (
@@ -98,7 +100,7 @@ def rise_sentence(diagnosis: Diagnosis) -> str:
 
 def moved_sentences(profile: Profile, moves: Sequence[Move]) -> list[str]:
     """The first names the inputs that both moved and matter, and the rest say how."""
-    shifted = [each for each in moves if each.shift > _CLEAR_SHIFT + 1.5 * each.luck]
+    shifted = [each for each in moves if each.shift > _CLEAR_SHIFT + 1.7 * each.luck]
     if not shifted:
         return ["No input moved by much more than luck would explain."]
     least = min(_RELIED_ON, 1 / len(moves))

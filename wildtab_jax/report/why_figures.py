@@ -27,7 +27,8 @@ from wildtab_jax.report.numbers import amount
 from wildtab_jax.store.diagnosis import Decomposition, Group, Move, Part
 from wildtab_jax.store.profile import InputProfile, Profile
 
-_RANKED, _DRAWN, _LEVELS, _DATES = 10, 4, 5, 6
+_RANKED, _DRAWN, _LEVELS, _DATES = 10, 4, 5, 12
+_KEPT = 6  # sources of each set of rows, however many the others have
 _LEAST_HEIGHT = 0.002  # of a bin that is kept at the ends of a histogram
 
 
@@ -41,7 +42,7 @@ def inputs(profile: Profile, moves: Sequence[Move], others: str) -> dict[str, Fi
 
 
 def kind(parts: Sequence[Part], split: Decomposition, metric: Metric) -> Figure:
-    near, far = (each.whole for each in parts)
+    near, far = parts[0].whole, parts[-1].whole
     from_inputs, relation = float(split.inputs or 0), float(split.relation or 0)
     names = [near.name, "different inputs", "changed relation", far.name]
     axes = labelled_rows([_wrapped(each) for each in names])
@@ -51,7 +52,13 @@ def kind(parts: Sequence[Part], split: Decomposition, metric: Metric) -> Figure:
     axes.barh(range(4), sizes, 0.6, starts, color=[BLUE, ORANGE, GREEN, RED])
     ends = np.maximum(starts, np.add(starts, sizes))
     for row, (size, end) in enumerate(zip(sizes, ends, strict=True)):
-        axes.annotate(f" {amount(size, sign='+' * (row in (1, 2)))}", (end, row), va="center")
+        axes.annotate(
+            amount(size, sign="+" * (row in (1, 2))),
+            (end, row),
+            (4, 0),
+            textcoords="offset points",
+            va="center",
+        )
     axes.set(xlim=(0, 1.2 * ends.max()), xlabel=metric.error_title)
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.grid(False, axis="y")
@@ -65,13 +72,15 @@ def most_biased(groups: Sequence[Group]) -> list[Group]:
 
 def bias_by_source(parts: Mapping[str, Sequence[Group]], label: str, scale: float) -> Figure:
     """The last part has the first claim on the rows of the figure."""
-    *nearer, far = parts.values()
-    reserved = min(sum(map(len, nearer)), NAMED_SOURCES // 3)
-    shown_far = most_biased(far)[: NAMED_SOURCES - reserved]
-    shown = [shown_far, *(most_biased(each)[: NAMED_SOURCES - len(shown_far)] for each in nearer)]
-    shown = [sorted(each, key=lambda group: -group.bias) for each in shown]
+    shown, waiting = list[list[Group]](), list(parts.values())
+    while waiting:
+        groups = most_biased(waiting.pop())
+        room = NAMED_SOURCES - sum(map(len, shown)) - sum(min(len(each), _KEPT) for each in waiting)
+        shown.append(sorted(groups[:room], key=lambda group: -group.bias))
     axes, start = labelled_rows([short(group.name) for each in shown for group in each]), 0
-    for name, groups, colour in zip(list(parts)[::-1], shown, (RED, BLUE), strict=False):
+    for name, groups, colour in zip(
+        list(parts)[::-1], shown, _colours(len(parts))[::-1], strict=True
+    ):
         count = f" ({len(groups)} of {len(parts[name]):,})" * (len(groups) < len(parts[name]))
         biases, errors = _biases(groups, scale)
         rows, start = start + np.arange(len(groups)), start + len(groups)
@@ -81,13 +90,14 @@ def bias_by_source(parts: Mapping[str, Sequence[Group]], label: str, scale: floa
     axes.axvline(0, color=GREY, linewidth=1)
     axes.set_xlabel(label)
     axes.xaxis.set_major_locator(MaxNLocator(5))
-    add_legend(axes, columns=1)
+    if len(parts) > 1:
+        add_legend(axes, columns=1)
     return axes.figure
 
 
 def bias_over_time(parts: Sequence[Part], label: str, scale: float) -> Figure:
     axes, start, dates = plot_area(3.3), 0, dict[int, str]()
-    for part, colour in zip(parts, (BLUE, RED)[-len(parts) :], strict=True):
+    for part, colour in zip(parts, _colours(len(parts)), strict=True):
         biases, errors = _biases(part.by_period, scale)
         places, start = start + np.arange(len(biases)), start + len(biases) + 1
         axes.plot(places, biases, ".-", color=colour, label=part.whole.name)
@@ -95,15 +105,15 @@ def bias_over_time(parts: Sequence[Part], label: str, scale: float) -> Figure:
             places, biases - errors, biases + errors, color=colour, alpha=0.15, linewidth=0
         )
         named = list(zip(places, part.by_period, strict=True))[
-            :: math.ceil(len(places) / _DATES) or 1
+            :: math.ceil(len(places) * len(parts) / _DATES) or 1
         ]
-        dates |= {place: period.name.split()[0] for place, period in named}
+        dates |= {int(place): period.name.split()[0] for place, period in named}
     axes.axhline(0, color=GREY, linewidth=1)
     axes.set_xticks(
         list(dates), dates.values(), rotation=60, ha="right", rotation_mode="anchor", fontsize=8
     )
     axes.set_ylabel(_wrapped(label, 28))
-    add_legend(axes, columns=2)
+    add_legend(axes, columns=1)
     return axes.figure
 
 
@@ -163,6 +173,11 @@ def _levels(axes: Axes, own: InputProfile, move: Move, others: str) -> None:
     axes.invert_yaxis()
     axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def _colours(parts: int) -> list[str]:
+    """As the splits have them: blue is like training, and red furthest from it."""
+    return [*(BLUE, ORANGE)[: parts - 1], RED]
 
 
 def _biases(groups: Sequence[Group], scale: float) -> tuple[np.ndarray, np.ndarray]:

@@ -81,16 +81,23 @@ def _features(
     def values(each: Input) -> np.ndarray:
         return np.concatenate([each.values(rows.inputs) for rows in sets])
 
+    room = min(map(len, errors)) / _ROWS_PER_FEATURE
+    knots = int(np.clip(room / 10, 3, _KNOTS))
     predictions = np.concatenate([np.asarray(rows.predictions) for rows in sets])
     level = predictions[:, 0] if predictions.shape[1] <= 2 else predictions.max(axis=1)
     chosen = {
         each.name: each for each in (*relied_on[:2], *_noisy(sets, inputs, errors), *relied_on)
     }
-    blocks = [_basis(level), *(_basis(values(each), bool(each.levels)) for each in chosen.values())]
+    blocks = [
+        _spline(level, knots),
+        *(
+            _indicators(values(each)) if each.levels else _spline(values(each), knots)
+            for each in chosen.values()
+        ),
+    ]
     numbers = [_ranks(values(each)) - 0.5 for each in relied_on if not each.levels][:_MOST_PAIRED]
     blocks += [np.nan_to_num(4 * a * b)[:, None] for a, b in itertools.combinations(numbers, 2)]
     # With too many features for their rows, any two sets can be told apart.
-    room = min(map(len, errors)) / _ROWS_PER_FEATURE
     fitting = int((np.cumsum([each.shape[1] for each in blocks]) <= room).sum())
     return np.hstack(blocks[: max(fitting, 2)])
 
@@ -116,13 +123,16 @@ def _explains(values: np.ndarray, are_labels: bool, ranks: np.ndarray) -> float:
     return float((between / (ranks.var() or 1) - freedom) / np.sqrt(2 * max(freedom, 1)))
 
 
-def _basis(values: np.ndarray, are_labels: bool = False) -> np.ndarray:
-    """`[row, feature]`: the commonest levels, or a linear spline of the ranks. NaN gives zeros."""
-    if are_labels:
-        common = pd.Series(values).value_counts().index[:_MOST_LEVELS].to_numpy()
-        return (values[:, None] == common).astype(np.float64)
-    places = _ranks(values)[:, None] * (_KNOTS - 1)
-    return np.nan_to_num(np.maximum(1 - np.abs(places - np.arange(_KNOTS)), 0))
+def _indicators(levels: np.ndarray) -> np.ndarray:
+    """`[row, feature]`, of the commonest."""
+    common = pd.Series(levels).value_counts().index[:_MOST_LEVELS].to_numpy()
+    return (levels[:, None] == common).astype(np.float64)
+
+
+def _spline(values: np.ndarray, knots: int) -> np.ndarray:
+    """`[row, knot]`, linear in the ranks. NaN gives zeros."""
+    places = _ranks(values)[:, None] * (knots - 1)
+    return np.nan_to_num(np.maximum(1 - np.abs(places - np.arange(knots)), 0))
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

@@ -61,8 +61,8 @@ def diagnose(
 
     Args:
         constant: The `[output]` prediction to beat.
-        parts: One or two sets of rows with predictions, under names in plain words. The one that
-            lies further from training comes last.
+        parts: Up to three sets of rows with predictions, under names in plain words, from the
+            nearest to training to the furthest. The rise in error is from the first to the last.
     """
     *nearer, far = parts.values()
     sample = _sample(far, inputs).inputs
