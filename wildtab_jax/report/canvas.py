@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, RED, GREEN, GREY = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#8a8f98"
 _SPARE_COLOURS = (BLUE, ORANGE, "#cc79a7", "#56b4e9", "#000000")
-_MARKERS = ("s", "^", "D", "v", "P", "X", "*")
+_MARKERS = ("s", "^", "D", "v", "P", "<", "*")
 _WIDTH = 4.8  # inches
 NAMED_SOURCES = 25
 _STYLE = {
@@ -113,4 +113,6 @@ def distinct_look(index: int) -> dict[str, str]:
 
 def short(name: str, most: int = 20) -> str:
     name = "".join(character for character in name if character.isprintable())
-    return name if len(name) <= most else name[: most - 1] + "…"
+    # Long names often differ only at their ends.
+    tail = most // 3
+    return name if len(name) <= most else f"{name[: most - 1 - tail]}…{name[-tail:]}"

@@ -20,7 +20,7 @@ from wildtab_jax.core.console import print_table
 from wildtab_jax.core.records import COVERAGE
 from wildtab_jax.core.target import Target
 from wildtab_jax.report import canvas, why, why_figures
-from wildtab_jax.report.numbers import amount, series
+from wildtab_jax.report.numbers import amount, named, series
 from wildtab_jax.report.rendering import data_url, render
 from wildtab_jax.store.diagnosis import Group
 
@@ -141,7 +141,7 @@ def _headline(findings: Findings) -> str:
     if findings.reason:
         moved = list(inputs[inputs["moved"]].sort_values("importance", ascending=False).index)
         verb = "has" if len(moved) == 1 else "have"
-        return f"Refit: the model relies on {series(moved, _NAMED)}, which {verb} moved far"
+        return f"Refit: the model relies on {series(list(map(named, moved)), _NAMED)}, which {verb} moved far"
     if not accuracy or math.isnan(accuracy.promised):
         return "Carry on: the inputs that matter have moved no more than is usual for such rows"
     if accuracy.found.error <= accuracy.promised:
@@ -191,7 +191,7 @@ def _accuracy_sentences(check: Check) -> list[str]:
 
 def _moved_sentences(findings: Findings) -> list[str]:
     said, inputs = why.moved_sentences(findings.profile, findings.moves), findings.inputs
-    if beyond := list(inputs.index[inputs["moved"]]):
+    if beyond := list(map(named, inputs.index[inputs["moved"]])):
         said.append(f"Beyond what training's own periods and sources explain: {series(beyond)}.")
     elif len(said) > 1:
         said.append(
@@ -214,10 +214,10 @@ def _novel_sentences(findings: Findings) -> list[str]:
     said = [counted(new.to_dict(), "source")] if len(new) else []
     columns = sorted(findings.new_levels.items(), key=lambda each: -each[1].total())
     said += [
-        counted(dict(rows.most_common()), "level", f" of {name}")
+        counted(dict(rows.most_common()), "level", f" of {named(name)}")
         for name, rows in columns[:_PRINTED]
     ]
-    if more := [name for name, _ in columns[_PRINTED:]]:
+    if more := [named(name) for name, _ in columns[_PRINTED:]]:
         said.append(f"There are new levels in {series(more)} too.")
     return said or [
         "There are no new sources or levels."

@@ -9,10 +9,19 @@ from matplotlib.figure import Figure
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.core.metrics import THRESHOLDS
 from wildtab_jax.core.records import RECOMMENDED, RULES
-from wildtab_jax.report.canvas import BLUE, GREY, ORANGE, add_legend, plot_area, short
+from wildtab_jax.report.canvas import (
+    BLUE,
+    GREY,
+    ORANGE,
+    add_legend,
+    distinct_look,
+    plot_area,
+    short,
+)
 
 _LISTED_THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
-_LEAST_ROWS, _MOST_POINTS = 30, 12  # of a calibration curve
+_LEAST_ROWS, _LEAST_SHARE = 50, 0.02  # of a point on a calibration curve
+_MOST_CURVES = 8
 
 
 class Curves(NamedTuple):
@@ -74,7 +83,7 @@ def precision_and_recall(curves: Curves) -> Figure:
         xlim=(0, 100),
         ylim=(0, 102),
         ylabel="%",
-        xlabel=f"threshold on the probability of {short(curves.rarest)} (%)",
+        xlabel=f"threshold on the probability of “{short(curves.rarest)}” (%)",
     )
     add_legend(axes)
     return axes.figure
@@ -82,9 +91,11 @@ def precision_and_recall(curves: Curves) -> Figure:
 
 def calibration(curves: Curves) -> Figure:
     axes, reach = plot_area(3.4), 0.0
-    for name, counts in curves.counts.items():
-        rows, found, expected = _pooled(counts)
-        axes.plot(100 * expected / rows, 100 * found / rows, "o-", markersize=4, label=short(name))
+    commonest = sorted(curves.counts, key=lambda name: -curves.counts[name][1].sum())
+    for index, name in enumerate(commonest[:_MOST_CURVES]):
+        rows, found, expected = _pooled(curves.counts[name])
+        look = distinct_look(index) | {"label": f"“{short(name, 12)}”"}
+        axes.plot(100 * expected / rows, 100 * found / rows, markersize=4, **look)
         reach = max(reach, *(100 * expected / rows), *(100 * found / rows))
     axes.plot([0, 100], [0, 100], color=GREY, linewidth=1, zorder=0, label="perfect")
     limits = 0, min(101, 1.1 * reach)
@@ -100,7 +111,7 @@ def calibration(curves: Curves) -> Figure:
 
 def _pooled(counts: np.ndarray) -> np.ndarray:
     """Joins neighbouring bands until each has rows enough to show a share."""
-    pools, least = [np.zeros(3)], max(_LEAST_ROWS, counts[0].sum() / _MOST_POINTS**2)
+    pools, least = [np.zeros(3)], max(_LEAST_ROWS, _LEAST_SHARE * counts[0].sum())
     for band in counts.T:
         if pools[-1][0] >= least:
             pools.append(np.zeros(3))

@@ -85,7 +85,7 @@ def ratio_axes(methods: Mapping[str, tuple[Sequence[float], str]]) -> Axes:
             axes.annotate(f"  {estimate:+,.0f}  ", (edge, row), ha=side, va="bottom", color=colour)
     axes.axvline(0, color=GREY, linewidth=1)
     axes.axvline(-100 * GAIN, color=GREY, linewidth=1, linestyle=":", label=f"a {GAIN:.0%} gain")
-    axes.set_xlim(-reach, reach)
+    axes.set_xlim(-min(reach, 100), reach)
     add_legend(axes, columns=5)
     return axes
 
@@ -215,7 +215,7 @@ def _look(method: str, results: Results) -> dict[str, Any]:
     if method == "erm":
         return {"color": RED, "marker": "o", "label": "erm", "zorder": 3}
     if method == RECOMMENDED:
-        return {"color": GREEN, "marker": "h", "label": method, "zorder": 4}
+        return {"color": GREEN, "marker": "X", "label": method, "zorder": 4}
     if results.is_baseline(method):
         index = list(filter(results.is_baseline, results.methods)).index(method)
         return distinct_look(index) | {"label": method, "linewidth": 1}

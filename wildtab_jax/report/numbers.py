@@ -51,3 +51,8 @@ def series(names: Sequence[str], most: int = 5) -> str:
     """As in "a, b and c", or "a, b and 7 more"."""
     shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def named(column: str) -> str:
+    """In quotes, if it could be taken for words of the sentence around it."""
+    return f"“{column}”" if " " in column else column

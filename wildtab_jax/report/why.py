@@ -14,8 +14,8 @@ from wildtab_jax.core.metrics import Metric
 from wildtab_jax.core.target import Target
 from wildtab_jax.report import why_figures
 from wildtab_jax.report.canvas import short
-from wildtab_jax.report.numbers import amount, gap, series
-from wildtab_jax.store.diagnosis import Diagnosis, Group, Move
+from wildtab_jax.report.numbers import amount, gap, named, series
+from wildtab_jax.store.diagnosis import Decomposition, Diagnosis, Group, Move
 from wildtab_jax.store.profile import InputProfile, Profile
 
 _CLEAR_SHIFT, _RELIED_ON, _NAMED, _LISTED = 0.05, 0.01, 3, 50
@@ -43,7 +43,6 @@ def sections(diagnosis: Diagnosis, target: Target) -> dict[str, Any]:
     further = diagnosis.parts[1:] or diagnosis.parts
     held_out = list({each.name: each for part in further for each in part.by_source}.values())
     return {
-        "far": far.whole.name,
         "has_risen": has_risen(diagnosis),
         "rise": rise_sentence(diagnosis),
         "moved": moved_sentences(profile, diagnosis.moves),
@@ -64,7 +63,7 @@ def draw(diagnosis: Diagnosis, target: Target) -> dict[str, Figure]:
     """Those that there is anything to draw for. They must be made within `canvas.style`."""
     parts, split = diagnosis.parts, diagnosis.decomposition
     drawn = why_figures.inputs(diagnosis.profile, diagnosis.moves, parts[-1].whole.name)
-    if split and split.inputs is not None and has_risen(diagnosis):
+    if split and has_risen(diagnosis) and _relation_share(split) is not None:
         drawn["kind"] = why_figures.kind(parts, split, Scoring.by(diagnosis.metric).metric)
     label, scale = bias_axis(target, diagnosis.profile.rarest)
     if by_source := {each.whole.name: each.by_source for each in parts if each.by_source}:
@@ -108,7 +107,10 @@ def moved_sentences(profile: Profile, moves: Sequence[Move]) -> list[str]:
     idle = [each for each in shifted if profile.importance[each.name] < least]
     said = ["No input that the model relies on moved by much."]
     if leading:
-        names, own = series([each.name for each in leading]), {e.name: e for e in profile.inputs}
+        names, own = (
+            series([named(each.name) for each in leading]),
+            {e.name: e for e in profile.inputs},
+        )
         verb = (
             "input that most moved and matters is"
             if len(leading) == 1
@@ -116,7 +118,9 @@ def moved_sentences(profile: Profile, moves: Sequence[Move]) -> list[str]:
         )
         said = [f"The {verb} {names}.", *(how_it_moved(own[each.name], each) for each in leading)]
     if idle:
-        names = series([each.name for each in sorted(idle, key=lambda each: -each.shift)], _NAMED)
+        names = series(
+            [named(each.name) for each in sorted(idle, key=lambda each: -each.shift)], _NAMED
+        )
         said.append(f"The model hardly relies on {names}, which {'also ' * bool(leading)}moved.")
     return said
 
@@ -126,7 +130,7 @@ def how_it_moved(own: InputProfile, move: Move) -> str:
     missing = own.shares[-1] if own.shares else 0
 
     def in_rows(what: str, now: float, before: float) -> str:
-        return f"{own.name} is {what} in {now:.0%} of the rows, against {before:.0%} in training."
+        return f"{named(own.name)} is {what} in {now:.0%} of the rows, against {before:.0%} in training."
 
     if own.levels:
         index = int(np.argmax(np.subtract(move.heights, own.shares)))
@@ -142,7 +146,7 @@ def how_it_moved(own: InputProfile, move: Move) -> str:
     digits = 3 + max(int(math.log10(max(abs(own.mean), apart) / apart)) - 1, 0)
     means = f"averages {amount(move.mean, digits)}, against {amount(own.mean, digits)} in training"
     is_shape = abs(move.mean - own.mean) < 0.25 * (own.deviation or 0)
-    return f"{own.name} {means}{', but is spread differently' if is_shape else ''}."
+    return f"{named(own.name)} {means}{', but is spread differently' if is_shape else ''}."
 
 
 def moves_table(profile: Profile, moves: Sequence[Move]) -> pd.DataFrame:
@@ -169,10 +173,9 @@ def kind_sentences(diagnosis: Diagnosis) -> list[str]:
             f"Their overlap is {split.overlap:.0%}, so too few rows in one have inputs like those "
             "of the other. The error may come from those inputs, or from a changed relation.",
         ]
-    share, doubt = split.relation / split.rise, _STDERRS * split.relation_stderr / split.rise
     relation = "a changed relation between the inputs and the target"
-    if doubt > 0.5 and abs(share - 0.5) < doubt:
-        headline = "There are too few like rows to tell what kind of shift it is."
+    if (share := _relation_share(split)) is None:
+        headline = "There are too few rows to tell what kind of shift it is."
     elif 0.1 < share < 0.9:
         headline = (
             f"About {1 - share:.0%} of the rise comes from different inputs, "
@@ -183,10 +186,19 @@ def kind_sentences(diagnosis: Diagnosis) -> list[str]:
         headline = f"All or nearly all of the rise comes from {cause}."
     return [
         headline,
-        f"Of the rise of {amount(split.rise)}, {amount(split.relation)} ± "
-        f"{amount(_STDERRS * split.relation_stderr, 2)} remains between rows with like inputs. "
-        f"The overlap of the two sets is {split.overlap:.0%}.",
+        f"The error rose by {amount(split.rise)} in all. Between rows with like inputs it "
+        f"{'rose' if split.relation > 0 else 'fell'} by {amount(abs(split.relation))}, give or "
+        f"take {amount(_STDERRS * split.relation_stderr, 2)}. The two sets of rows have an overlap "
+        f"of {split.overlap:.0%}.",
     ]
+
+
+def _relation_share(split: Decomposition) -> float | None:
+    """Of the rise. None if it is too uncertain even to say which kind is the greater."""
+    if split.relation is None or split.relation_stderr is None:
+        return None
+    share, doubt = split.relation / split.rise, _STDERRS * split.relation_stderr / split.rise
+    return None if doubt > max(0.5, abs(share - 0.5)) else share
 
 
 def bias_meaning(target: Target, rarest: int) -> str:
@@ -212,14 +224,15 @@ def bias_sentences(
         return f"{amount(scale * abs(group.bias))}{unit} too {'high' if group.bias > 0 else 'low'}"
 
     subject = (
-        f"The chance of “{target.classes[rarest]}” is" if target.classes else "The predictions are"
+        f"The chance that {named(target.name)} is “{target.classes[rarest]}” is"
+        if target.classes
+        else "The predictions are"
     )
     is_clear = abs(whole.bias) > _STDERRS * whole.bias_stderr
     said = [f"{subject} {off(whole)} on average{'' if is_clear else ', which luck would explain'}."]
     if len(sources) > 1:
         worst, *others = why_figures.most_biased(sources)
-        # Among many sources, one is bound to stand out by two standard errors.
-        if abs(worst.bias) > math.sqrt(2 * math.log(20 * len(sources))) * worst.bias_stderr:
+        if why_figures.clear_bias(worst, len(sources)) > 0:
             typical = scale * float(np.median([abs(each.bias) for each in others]))
             said.append(
                 f"The source that is most clearly off is “{worst.name}”, at {off(worst)} over "

@@ -65,9 +65,16 @@ def kind(parts: Sequence[Part], split: Decomposition, metric: Metric) -> Figure:
     return axes.figure
 
 
+def clear_bias(group: Group, among: int) -> float:
+    """What luck cannot explain of it. Among many groups, one is bound to stand out a little."""
+    # A few rows tell their own spread poorly, as Student's t allows for.
+    stderrs = math.sqrt(2 * math.log(20 * among)) * (1 + 4 / group.rows)
+    return abs(group.bias) - stderrs * group.bias_stderr
+
+
 def most_biased(groups: Sequence[Group]) -> list[Group]:
-    """By what luck cannot explain, so that small sources do not fill the top."""
-    return sorted(groups, key=lambda each: 2 * each.bias_stderr - abs(each.bias))
+    """The most clearly off first, so that small sources do not fill the top."""
+    return sorted(groups, key=lambda each: -clear_bias(each, len(groups)))
 
 
 def bias_by_source(parts: Mapping[str, Sequence[Group]], label: str, scale: float) -> Figure:

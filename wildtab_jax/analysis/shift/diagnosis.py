@@ -41,9 +41,7 @@ def profile_of(
         sources={str(name): int(rows) for name, rows in sizes.items() if rows},
         source_edges=edges_of(sizes.index) if is_binned else (),
         span=0.0 if training.times is None else float(np.ptp(as_numbers(training.times))),
-        # Of two even classes, the second is the one that people ask about.
-        rarest=classes
-        and classes - 1 - int(np.bincount(training.targets, None, classes)[::-1].argmin()),
+        rarest=_rarest(training.targets, classes),
         inputs=profile_inputs(inputs, sample),
         importance=importance(predict, inputs, sample.inputs),
     )
@@ -106,3 +104,11 @@ def _part(name: str, rows: Rows, scoring: Scoring, constant: np.ndarray) -> Part
 
 def _sample(rows: Rows, inputs: Sequence[Input]) -> Rows:
     return rows.sample(int(np.clip(_MOST_VALUES // max(len(inputs), 1), _LEAST_ROWS, _MOST_ROWS)))
+
+
+def _rarest(targets: np.ndarray, classes: int) -> int:
+    """Of two classes that are about even, the second is the one that people ask about."""
+    if not classes:
+        return 0
+    counts = np.bincount(targets, minlength=classes)
+    return 1 if classes == 2 and 2 * counts[0] > counts[1] else int(counts.argmin())

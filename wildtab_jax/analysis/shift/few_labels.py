@@ -7,7 +7,7 @@ from wildtab_jax.analysis.shift.rows import Rows, Scoring
 from wildtab_jax.store.diagnosis import FewLabels
 
 LABELS = (10, 50, 200)
-_LEAST_LATER_ROWS, _LEAST_SHARE, _MOST_SOURCES = 10, 0.1, 300
+_LEAST_ROWS, _LEAST_SHARE, _MOST_SOURCES = 30, 0.1, 300  # that are scored
 _PRIOR_ROWS = 5  # of each class, which hold back a correction that rests on fewer
 
 
@@ -22,15 +22,14 @@ def few_labels(rows: Rows, scoring: Scoring) -> FewLabels | None:
     codes = np.zeros(count) if rows.sources is None else rows.sources.codes[order]
     by_source = [order[each] for each in pd.Series(codes).groupby(codes).indices.values()]
 
-    def reaching(labels: int) -> list[np.ndarray]:
-        return [each for each in by_source if len(each) >= labels + _LEAST_LATER_ROWS]
+    def rows_left(labels: int) -> int:
+        return sum(max(len(each) - labels, 0) for each in by_source)
 
-    def share_left(labels: int) -> float:
-        return sum(len(each) - labels for each in reaching(labels)) / count
-
-    if not (counts := [each for each in LABELS if share_left(each) >= _LEAST_SHARE]):
+    enough = max(_LEAST_ROWS, _LEAST_SHARE * count)
+    if not (counts := [each for each in LABELS if rows_left(each) >= enough]):
         return None
-    sources = sorted(reaching(counts[-1]), key=len)[-_MOST_SOURCES:]
+    sources = sorted((each for each in by_source if len(each) > counts[-1]), key=len)
+    sources = sources[-_MOST_SOURCES:]
     bare = Rows(rows.inputs[:, :0], rows.targets, predictions=rows.predictions)
     totals = np.zeros(1 + len(counts))
     for own in sources:

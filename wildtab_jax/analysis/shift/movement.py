@@ -74,7 +74,7 @@ def by_priority(moves: Iterable[Move], importance: Mapping[str, float]) -> list[
     """An input that both moved and matters comes first."""
     return sorted(
         moves,
-        key=lambda each: (max(each.shift - each.luck, 0) * importance[each.name], each.shift),
+        key=lambda each: (max(each.shift - each.luck, 0.01) * importance[each.name], each.shift),
         reverse=True,
     )
 

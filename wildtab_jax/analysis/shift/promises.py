@@ -23,12 +23,14 @@ def promise_of(rows: Rows, scoring: Scoring) -> Promise:
     if rows.sources is not None:
         by_source = relative.groupby(rows.sources, observed=True).agg(["size", "mean", "var"])
         listed = by_source[by_source["size"] >= _LEAST_SOURCE_ROWS].nlargest(_MOST_SOURCES, "size")
-        # Drawn towards the whole, as if each had one typical row more.
-        ratios = (listed["mean"] * listed["size"] + 1) / (listed["size"] + 1)
+        # Each is drawn towards the whole, as far as its rows' luck could explain the difference.
+        spread = _spread_between(by_source)
+        luck = listed["var"].clip(lower=max(by_source["var"].median(), 1e-3)) / listed["size"]
+        ratios = 1 + (listed["mean"] - 1) * spread**2 / (spread**2 + luck)
         about |= {
             "sources": round(len(errors) ** 2 / (by_source["size"] ** 2).sum()),
-            "source_spread": _spread_between(by_source),
-            "by_source": {str(name): round(ratio, 4) for name, ratio in ratios.items()},
+            "source_spread": spread,
+            "by_source": {str(name): float(f"{ratio:.4g}") for name, ratio in ratios.items()},
         }
     if rows.times is not None:
         starts = block_starts(rows.times, _PERIODS)
