@@ -141,7 +141,8 @@ def _headline(findings: Findings) -> str:
     if findings.reason:
         moved = list(inputs[inputs["moved"]].sort_values("importance", ascending=False).index)
         verb = "has" if len(moved) == 1 else "have"
-        return f"Refit: the model relies on {series(list(map(named, moved)), _NAMED)}, which {verb} moved far"
+        names = series(list(map(named, moved)), _NAMED)
+        return f"Refit: the model relies on {names}, which {verb} moved far"
     if not accuracy or math.isnan(accuracy.promised):
         return "Carry on: the inputs that matter have moved no more than is usual for such rows"
     if accuracy.found.error <= accuracy.promised:

@@ -127,10 +127,10 @@ def moved_sentences(profile: Profile, moves: Sequence[Move]) -> list[str]:
 
 def how_it_moved(own: InputProfile, move: Move) -> str:
     """The greatest of its changes."""
-    missing = own.shares[-1] if own.shares else 0
+    name, missing = named(own.name), own.shares[-1] if own.shares else 0
 
     def in_rows(what: str, now: float, before: float) -> str:
-        return f"{named(own.name)} is {what} in {now:.0%} of the rows, against {before:.0%} in training."
+        return f"{name} is {what} in {now:.0%} of the rows, against {before:.0%} in training."
 
     if own.levels:
         index = int(np.argmax(np.subtract(move.heights, own.shares)))
@@ -146,7 +146,7 @@ def how_it_moved(own: InputProfile, move: Move) -> str:
     digits = 3 + max(int(math.log10(max(abs(own.mean), apart) / apart)) - 1, 0)
     means = f"averages {amount(move.mean, digits)}, against {amount(own.mean, digits)} in training"
     is_shape = abs(move.mean - own.mean) < 0.25 * (own.deviation or 0)
-    return f"{named(own.name)} {means}{', but is spread differently' if is_shape else ''}."
+    return f"{name} {means}{', but is spread differently' if is_shape else ''}."
 
 
 def moves_table(profile: Profile, moves: Sequence[Move]) -> pd.DataFrame:
