@@ -17,6 +17,7 @@ LAYERS = [
     {"penalties", "layers", "config"},
     {"objectives", "models", "baselines", "data"},
     {"store", "trainer"},
+    {"members"},
     {"predict", "analysis", "planning"},
     {"sweep", "report"},
     {"recipe"},

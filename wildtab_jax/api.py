@@ -20,6 +20,7 @@ from wildtab_jax.analysis.verdict import compare_with_erm, remedy
 from wildtab_jax.commands import choose
 from wildtab_jax.commands.check import check as check_command
 from wildtab_jax.commands.export import export as export_command
+from wildtab_jax.commands.fit import fit as fit_command
 from wildtab_jax.commands.overview import publish_overview
 from wildtab_jax.commands.plan import preview
 from wildtab_jax.commands.predict import predict as predict_command
@@ -46,6 +47,7 @@ __all__ = [
     "check",
     "compare",
     "export",
+    "fit",
     "load",
     "load_predictor",
     "overview",
@@ -187,12 +189,35 @@ def compare(
     Args:
         baselines: Our names, and pairs of a name and a scikit-learn estimator or pipeline.
     """
-    named = {"data.target": target, "data.source": source, "data.time": time}
-    given: dict[str, Any] = {key: str(name) for key, name in named.items() if name is not None}
+    given = _roles(target, source, time)
     listed = {"objectives": objectives, "baselines": baselines}
     given |= {field: names for field, names in listed.items() if names is not None}
     settings = {**given, **(settings or {})}
     return run(installed_config("table"), workdir, data=data, settings=settings, quiet=quiet)
+
+
+def fit(
+    data: Frame,
+    *,
+    target: str,
+    source: str | None = None,
+    time: str | None = None,
+    seconds: float | None = None,
+    settings: Settings | None = None,
+    output: PathLike | None = None,
+    quiet: bool = False,
+) -> Predictor:
+    """The best model that it can train on every row of a DataFrame.
+
+    Args:
+        seconds: A limit on the time. Without one, the same table always gives the same model.
+        settings: Overrides of `configs/table.py`, as in `{"metric": "rmse"}`.
+        output: A new folder, for the model as an export and its page.
+    """
+    settings = {**_roles(target, source, time), **(settings or {})}
+    config = _configure(installed_config("table"), data, settings)[1]
+    folder = None if output is None else user_path(output)
+    return fit_command(config, data, folder, new_console(quiet), seconds)
 
 
 def plan(
@@ -334,6 +359,11 @@ def export(
         choose.RunFilter(method, seed, draw, selection),
     )
     return export_command(*paths, wanted, _by_name(own), new_console(quiet), refit, table)
+
+
+def _roles(target: str, source: str | None, time: str | None) -> dict[str, Any]:
+    named = {"data.target": target, "data.source": source, "data.time": time}
+    return {key: str(name) for key, name in named.items() if name is not None}
 
 
 def _by_name(own: Own) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from wildtab_jax.analysis.selection import Choice, best_checkpoint, best_per_seed, mean_and_stderr
 from wildtab_jax.core.errors import UserError, unknown
-from wildtab_jax.core.families import is_helper
+from wildtab_jax.core.families import is_member
 from wildtab_jax.core.metrics import METRICS, Metric, metrics_of
 from wildtab_jax.core.records import (
     ALL_SPLITS,
@@ -103,7 +103,7 @@ class Results:
         return selection, metric
 
     def is_baseline(self, method: str) -> bool:
-        return method != RECOMMENDED and method not in self._objectives and not is_helper(method)
+        return method != RECOMMENDED and method not in self._objectives and not is_member(method)
 
     def draws(self, method: str) -> int:
         """How many the latest command asked for, or would have."""
@@ -137,7 +137,7 @@ class Results:
         draws = {
             each: self.draws(each)
             for each in sorted(methods, key=self._order)
-            if not is_helper(each)
+            if not is_member(each)
         }
         groups: dict[str, list[Record]] = {method: [] for method in draws}
         for record in self.records:
@@ -280,7 +280,7 @@ class Results:
         return table.astype(dict.fromkeys(whole & set(columns), "Int64"))
 
     def _order(self, method: str) -> tuple:
-        return is_helper(method), self.is_baseline(method), method != "erm", method
+        return is_member(method), self.is_baseline(method), method != "erm", method
 
     def _is_tuned(self, method: str) -> bool:
         """Whether it has hyperparameters to draw."""

@@ -18,17 +18,20 @@ class Constant(Baseline):
         return ESTIMATES[metric.loss or loss]
 
     def fit(self, problem: Problem, hparams: Mapping[str, float]) -> Fitted:
-        targets, target = problem.targets, problem.target
-        if target.classes:
-            value = target.as_outputs(np.bincount(targets, minlength=target.outputs) / len(targets))
-        else:
-            summary = {"median": np.median, "mean": np.mean}[
-                self.estimates(problem.metric, problem.loss)
-            ]
-            value = summary(targets.astype(np.float64), keepdims=True)  # type: ignore[operator]
+        estimates = self.estimates(problem.metric, problem.loss)
+        target = problem.target
+        value = target.as_outputs(constant_prediction(problem.targets, target, estimates))
         weights = {"value": value.astype(np.float32)}
         predict = self.load(weights, hparams, target)
         return Fitted(lambda inputs, _: predict(inputs), lambda _: weights)
 
     def load(self, weights: Arrays, hparams: Mapping[str, float], target: Target) -> Forward:
         return lambda inputs: np.tile(weights["value"], (len(inputs), 1))
+
+
+def constant_prediction(targets: np.ndarray, target: Target, estimates: str) -> np.ndarray:
+    """`[output]`, from standardised targets or class indices."""
+    if target.classes:
+        return np.bincount(targets, minlength=target.outputs) / len(targets)
+    values = targets.astype(np.float64)
+    return np.array([np.median(values) if estimates == "median" else values.mean()])

@@ -16,8 +16,6 @@ DEFAULT_ALPHA = 1e-3
 
 
 class Ridge(Baseline):
-    """It stays out of the blend, since it can extrapolate badly on a skewed target."""
-
     cost = 5e3
 
     @property

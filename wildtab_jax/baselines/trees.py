@@ -31,10 +31,6 @@ class _Boosted(Baseline):
             "leaf_l2": log_uniform(1, 0.1, 100),
         }
 
-    @property
-    def blend_group(self) -> str:
-        return "trees"
-
     def length(self, hparams: Mapping[str, float]) -> int:
         return int(hparams["trees"])
 
@@ -58,10 +54,7 @@ class XGBoost(_Boosted):
         return _fit_xgboost(problem, hparams)
 
     def load(self, weights: Arrays, hparams: Mapping[str, float], target: Target) -> Forward:
-        import xgboost
-
-        booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(weights["ubj"]))
-        return functools.partial(_xgboost_scores, booster)
+        return load_xgboost(weights)
 
 
 class CatBoost(_Boosted):
@@ -97,7 +90,7 @@ def _fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
         "seed": problem.seed,
         "nthread": 1,
     }
-    bins = _xgboost_bins(problem.inputs)
+    bins = xgboost_bins(problem.inputs)
     rows = xgboost.QuantileDMatrix(problem.inputs, problem.targets, ref=bins, nthread=1)
     booster = xgboost.Booster(params, [rows])
     for tree in range(int(hparams["trees"])):
@@ -111,18 +104,25 @@ def _fit_xgboost(problem: Problem, hparams: Mapping[str, float]) -> Fitted:
     )
 
 
-def _xgboost_bins(inputs: np.ndarray) -> Any:
+def load_xgboost(weights: Arrays) -> Forward:
+    import xgboost
+
+    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(weights["ubj"]))
+    return functools.partial(_xgboost_scores, booster)
+
+
+def xgboost_bins(inputs: np.ndarray, most: int = 256) -> Any:
     """XGBoost's own bins, whose edges are training cells, with each edge moved between cells."""
     import xgboost
 
-    starts, cuts = xgboost.QuantileDMatrix(inputs, nthread=1).get_quantile_cut()
+    starts, cuts = xgboost.QuantileDMatrix(inputs, max_bin=most, nthread=1).get_quantile_cut()
     columns = [
         np.append(cells.min(), between_cells(own, cells))
         for own, cells in zip(np.split(cuts, starts[1:-1]), inputs.T, strict=True)
     ]
     # Edges cannot be set. But given few enough values, it takes all but the least as its edges.
-    most = max(map(len, columns))
-    edges = np.column_stack([np.pad(each, (0, most - len(each)), "edge") for each in columns])
+    longest = max(map(len, columns))
+    edges = np.column_stack([np.pad(each, (0, longest - len(each)), "edge") for each in columns])
     return xgboost.QuantileDMatrix(edges, nthread=1)
 
 

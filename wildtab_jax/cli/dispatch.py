@@ -28,6 +28,13 @@ def plan(args: argparse.Namespace) -> None:
     preview(planned, new_console())
 
 
+def fit(args: argparse.Namespace) -> None:
+    config = load_config(args.config, args.overrides)[1]
+    from wildtab_jax.commands.fit import fit
+
+    fit(config, None, args.output, new_console(), args.seconds, args.started, _cache_compilations)
+
+
 def launch(args: argparse.Namespace) -> None:
     if not importlib.util.find_spec("submitit"):
         raise UserError('wildtab launch needs submitit. Install it with: pip install ".[launch]"')

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ examples:
   wildtab launch --config=configs/weather.py --slices=20 --partition=gpu --gpus=1
   wildtab report --workdir=runs/flights --selection=worst_out --metric=rmse
   wildtab report --workdir=runs/flights --workdir=runs/sales --output=runs/both
+  wildtab fit --config=configs/table.py --config.data.path=sales.csv \\
+      --config.data.target=y --output=model
   wildtab predict --workdir=runs/sales --input=new.csv --output=predicted.csv
   wildtab check --workdir=runs/sales --input=new.csv --output=checked
   wildtab export --workdir=runs/sales --output=model --refit
@@ -53,7 +56,7 @@ def parse_flags(argv: Sequence[str]) -> argparse.Namespace:
     for flag, example in own.needed.items():
         if getattr(args, flag[2:]) is None:
             raise UserError(f"{own.prog} needs {flag}, as in {flag}={example}")
-    args.overrides = overrides
+    args.overrides, args.started = overrides, time.monotonic()
     return args
 
 
@@ -122,6 +125,7 @@ def _parser() -> tuple[_Parser, dict[str, _Parser]]:
     )
     status = command(dispatch.status, "shows which launched slices are done, running or failed")
     report = command(dispatch.report, "shows the results so far")
+    fit = command(dispatch.fit, "trains the best model that it can on every row", True)
     predict = command(dispatch.predict, "adds predictions to a table", True)
     check = command(
         dispatch.check, "says whether a model still suits new rows, and exits with 3 if not", True
@@ -139,6 +143,9 @@ def _parser() -> tuple[_Parser, dict[str, _Parser]]:
     report.add("--output", "DIR", "the folder for a report on several workdirs", type=user_path)
     report.add("--selection", "RULE", "default: the config's")
     report.add("--metric", "NAME", f"one of {', '.join(METRICS)}", type=identifier)
+    fit.add("--config", "FILE", "such as configs/table.py", needed="configs/table.py")
+    fit.add("--output", "DIR", "a new folder", needed="model", type=user_path)
+    fit.add("--seconds", "N", "a limit on the time, which it also makes use of", type=float)
     for each in (predict, check, export):
         _add_predictor(each)
     predict.add("--input", "FILE", "the rows to predict for", needed="new.csv")

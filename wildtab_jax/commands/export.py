@@ -1,7 +1,7 @@
 """`wildtab export`: a predictor as a small folder, trained again on every row if asked."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,14 @@ from wildtab_jax.commands.choose import (
 )
 from wildtab_jax.config import IN_MEMORY
 from wildtab_jax.core.errors import UserError
-from wildtab_jax.core.files import atomic, check_writable
+from wildtab_jax.core.files import atomic, check_new_folder
+from wildtab_jax.data.dataset import Dataset
+from wildtab_jax.data.encoding.columns import Encoding, from_json
+from wildtab_jax.data.encoding.inputs import Ignored
 from wildtab_jax.data.reading.typed import Frame
 from wildtab_jax.predict.folder import DESCRIPTION, write_predictor
 from wildtab_jax.predict.predictor import Predictor
+from wildtab_jax.store.study import Study
 
 
 def export(
@@ -32,16 +36,16 @@ def export(
     data: str | Frame | None,
 ) -> Predictor:
     """`data` is the table to refit on, if it is not where the search found it."""
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise UserError(f"--output {output} already exists. Choose a new folder, or remove it.")
+    check_new_folder(output)
     if data is not None and not refit:
         raise UserError("--input is the table for --refit. Add that, or leave it out.")
     if refit and (workdir / DESCRIPTION).exists():
         raise UserError(f"--refit needs the workdir of the search, and {workdir} is an export.")
     predictor = load_predictor(workdir, wanted, own)
-    check_writable(output.parent, "--output")
+    if refit and predictor.recipe:
+        return _fit_again(latest_study(workdir)[1], data, output, console)
     if refit:
-        predictor = _refit(workdir, predictor, own, data, console)
+        predictor = _refit(latest_study(workdir)[1], predictor, own, data, console)
     with atomic(output.resolve()) as scratch:
         write_predictor(scratch, predictor)
     size = sum(file.stat().st_size for file in output.iterdir())
@@ -49,23 +53,38 @@ def export(
     return predictor
 
 
+def _fit_again(study: Study, data: str | Frame | None, output: Path, console: Console) -> Predictor:
+    """The whole recipe. A column that the search ignored gets another chance."""
+    # A plain export should not wait for the trainer to be imported.
+    from wildtab_jax.commands.fit import fit_dataset
+    from wildtab_jax.recipe.recommended import share_of_work
+
+    whole = _whole(study, data, [from_json(each) for each in study.data.columns])
+    share = share_of_work(study.settings["train.steps"])
+    return fit_dataset(whole, study.config, output, console, share=share)
+
+
 def _refit(
-    workdir: Path,
+    study: Study,
     predictor: Predictor,
     own: Mapping[str, Any],
     data: str | Frame | None,
     console: Console,
 ) -> Predictor:
-    # Predicting should not wait for the trainer to be imported.
-    from wildtab_jax.data.load import load_whole
-    from wildtab_jax.recipe.refit import refit
+    from wildtab_jax.sweep.refit import refit
 
-    config = stored_config(latest_study(workdir)[1], predictor, own)
-    if data is None and config.data.path == IN_MEMORY:
+    config = stored_config(study, predictor, own)
+    return refit(predictor, config, _whole(study, data, predictor.encodings), console)
+
+
+def _whole(
+    study: Study, data: str | Frame | None, columns: Sequence[Encoding | Ignored]
+) -> Dataset:
+    from wildtab_jax.data.load import load_whole
+
+    if data is None and study.data.path == IN_MEMORY:
         raise UserError(
             "This search was run on a DataFrame. Name its table with --input, or data=."
         )
-    settings, frame = config.data, None if isinstance(data, str) else data
-    if isinstance(data, str):
-        settings = dataclasses.replace(settings, path=data)
-    return refit(predictor, config, load_whole(settings, predictor.encodings, frame), console)
+    path, frame = (data, None) if isinstance(data, str) else (study.data.path, data)
+    return load_whole(dataclasses.replace(study.config.data, path=path), frame, columns)

@@ -10,7 +10,7 @@ from wildtab_jax.analysis.results import Results
 from wildtab_jax.commands.diagnose import ensure_diagnosis
 from wildtab_jax.commands.report import publish
 from wildtab_jax.planning.search import Search
-from wildtab_jax.recipe.build import ensure_recommended
+from wildtab_jax.recipe.recommended import ensure_recommended
 from wildtab_jax.store.study import fold_folders
 from wildtab_jax.sweep.run import Sweep
 
@@ -24,7 +24,7 @@ def complete(search: Search, workdir: Path, console: Console) -> Results:
     """Trains whatever the search is missing, and reports on it."""
     stop, sweeps = threading.Event(), open_sweeps(search, workdir)
     _train(sweeps, console, (0, 1), stop)
-    return _finish(sweeps, workdir, console, stop)
+    return _finish(sweeps, workdir, console)
 
 
 def train_slice(
@@ -43,7 +43,7 @@ def train_slice(
             + f"Other slices have {missing:,} runs to go, and the last will write the report."
         )
     else:
-        _finish(sweeps, workdir, console, stop)
+        _finish(sweeps, workdir, console)
 
 
 def _train(
@@ -57,14 +57,10 @@ def _train(
         sweep.train(sweep.plan.slices(part[1])[part[0]], console, stop)
 
 
-def _finish(
-    sweeps: Sequence[Sweep], workdir: Path, console: Console, stop: threading.Event
-) -> Results:
+def _finish(sweeps: Sequence[Sweep], workdir: Path, console: Console) -> Results:
     for sweep in sweeps:
-        if sweep.plan.config.recommend and not ensure_recommended(sweep):
-            sweep.train(sweep.plan.runs, console, stop)
-            if not ensure_recommended(sweep):
-                raise OSError(f"Checkpoints in {sweep.workdir} cannot be read back once written.")
+        if sweep.plan.config.recommend:
+            ensure_recommended(sweep, console)
     latest = sweeps[-1]
     ensure_diagnosis(latest.workdir, latest.study, latest.plan.dataset, latest.plan.config.own)
     return publish(workdir, console)

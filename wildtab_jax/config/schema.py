@@ -141,6 +141,12 @@ class Config:
     # Under dotted names, the fields that one of our config files set and the user left alone.
     shipped: frozenset[str] = frozenset()
 
+    @property
+    def loss(self) -> str:
+        """What is trained on, once the metric is settled."""
+        metric = METRICS[str(self.metric)]
+        return str((self.train.loss if metric.task == REGRESSION else None) or metric.loss)
+
     def as_settings(self) -> dict[str, Any]:
         settings = dataclasses.asdict(dataclasses.replace(self, own={}))
         return {name: value for name, value in settings.items() if name not in _NOT_SETTINGS}

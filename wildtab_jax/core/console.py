@@ -1,6 +1,7 @@
 """Text for the terminal, a log or a notebook."""
 
-from collections.abc import Container, Iterable
+import contextlib
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
 from rich import box
@@ -29,3 +30,26 @@ def print_table(console: Console, cells: Any) -> None:
         table.add_row(*row)
     if len(cells):
         console.print(table, "", sep="\n")
+
+
+def is_live(console: Console) -> bool:
+    """Whether a line can be redrawn there, as in a terminal or a notebook."""
+    return console.is_terminal or "ipykernel" in type(console.file).__module__
+
+
+@contextlib.contextmanager
+def progress_bar(console: Console, title: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the share done. A log gets a line for each quarter."""
+    from tqdm import tqdm
+
+    is_hidden, logged = console.quiet or not is_live(console), {0, 4}
+    layout = "{percentage:3.0f}% {bar:30} {desc}, {elapsed}"
+    with tqdm(None, title, 1, False, console.file, disable=is_hidden, bar_format=layout) as bar:
+
+        def show(share: float) -> None:
+            bar.update(share - bar.n)
+            if is_hidden and int(4 * share) not in logged:
+                logged.add(int(4 * share))
+                console.print(f"{share:4.0%} {title}")
+
+        yield show

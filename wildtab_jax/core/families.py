@@ -25,7 +25,7 @@ Forward = Callable[[np.ndarray], np.ndarray]
 class Role(enum.Enum):
     NETWORK = "network"  # trained under each objective, if `model.name` names it
     BASELINE = "baseline"  # fitted by its own library, if `baselines` lists it
-    HELPER = "helper"  # trained under ERM for the recommended predictor, and never compared
+    MEMBER = "member"  # a part of the recommended predictor, which is never compared by itself
 
 
 class Entry(NamedTuple):
@@ -48,11 +48,15 @@ REGISTRY = {
     "ft_transformer": Entry(
         Role.NETWORK, "models.transformer:TransformerFamily", ("blocks", "heads")
     ),
-    "residual": Entry(Role.HELPER, "models.residual:ResidualFamily"),
     CONSTANT: Entry(Role.BASELINE, "baselines.constant:Constant"),
     "ridge": Entry(Role.BASELINE, "baselines.linear:Ridge"),
     "xgboost": Entry(Role.BASELINE, "baselines.trees:XGBoost"),
     "catboost": Entry(Role.BASELINE, "baselines.trees:CatBoost"),
+    "linear_member": Entry(Role.MEMBER, "members.linear:LinearMember"),
+    "trees_member": Entry(Role.MEMBER, "members.trees:TreesMember"),
+    "network_member": Entry(Role.MEMBER, "members.network:NetworkMember"),
+    # Of the recipe's first version, whose workdirs and exports hold some.
+    "residual": Entry(Role.MEMBER, "models.residual:ResidualFamily"),
 }
 
 
@@ -72,11 +76,6 @@ class Family:
     @property
     def space(self) -> Space:
         return {}
-
-    @property
-    def blend_group(self) -> str | None:
-        """The recommended predictor averages the best runs of each group. None keeps it out."""
-        return None
 
     @property
     def own_code(self) -> str | None:
@@ -106,8 +105,8 @@ def family_names(role: Role) -> list[str]:
     return [name for name, entry in REGISTRY.items() if entry.role is role]
 
 
-def is_helper(name: str) -> bool:
-    return name in family_names(Role.HELPER)
+def is_member(name: str) -> bool:
+    return name in family_names(Role.MEMBER)
 
 
 def load_family(path: str) -> type[Family]:

@@ -92,3 +92,10 @@ def cached(name: str, identity: object, build: Callable[[Path], None]) -> Path:
 
 def _scratch_beside(path: Path) -> Path:
     return path.with_name(_SCRATCH_PREFIX + uuid.uuid4().hex)
+
+
+def check_new_folder(output: Path) -> None:
+    """Refuses an --output that holds anything, or that cannot be made."""
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise UserError(f"--output {output} already exists. Choose a new folder, or remove it.")
+    check_writable(output.parent, "--output")

@@ -61,9 +61,17 @@ class Metric:
         """What turns row errors into the units that `error` takes."""
         return (self.unit or target.scale) ** self.power
 
+    def score(self, outputs: np.ndarray, targets: np.ndarray, target: Target) -> float:
+        """In the units that are shown, for `[row, output]` values or logits."""
+        error = self._mean_error(self.row_error, outputs, targets)
+        return float(self.flip(self.scale(target) ** (1 / self.power) * error))
+
     def blend_error(self, outputs: np.ndarray, targets: np.ndarray) -> float:
         """What a blend lowers, for `[row, output]` values or logits."""
-        if row_error := self.proxy or self.row_error:
+        return self._mean_error(self.proxy or self.row_error, outputs, targets)
+
+    def _mean_error(self, row_error: RowError | None, outputs: Array, targets: Array) -> float:
+        if row_error:
             return float(self.error(row_error(outputs, targets, 1).mean(dtype=np.float64)))
         counts = np.zeros((1, outputs.shape[1], 2, 2048))
         np.add.at(counts, (0, *rank_indices(outputs, targets, counts.shape[-1])), 1)

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.config import Config
 from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.metrics import METRICS, Metric, default_metric
 from wildtab_jax.core.records import ALL_SPLITS
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import Encoding, encode, used
+from wildtab_jax.data.encoding.context import USUAL_HORIZON, Context, Moment
 from wildtab_jax.data.encoding.fit import moments, varies
 from wildtab_jax.data.encoding.inputs import Ignored
 from wildtab_jax.data.encoding.times import show_time
@@ -32,6 +35,7 @@ class Rows(NamedTuple):
     targets: np.ndarray  # in their own units, or class indices with -1 for an unseen class
     sources: pd.Categorical | None
     times: np.ndarray | None
+    context: np.ndarray | None = None  # [row, encoding], under `Dataset.context`
 
 
 class Role(NamedTuple):
@@ -62,6 +66,13 @@ class Split(NamedTuple):
     # [row], for valid_out and the test splits: blocks of time, or failing that of row order
     periods: np.ndarray | None = None
     period_starts: Sequence[str] = ()
+    context: np.ndarray | None = None  # [row, encoding], under `Dataset.context`
+    source_codes: np.ndarray | None = None  # [row], the same in every split
+
+    def with_context(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """A copy of some rows' inputs, followed by their context."""
+        parts = (each[rows] for each in (self.inputs, self.context) if each is not None)
+        return np.hstack(list(parts))
 
     def cells(self) -> np.ndarray:
         """Each row's position in a `[domain, period]` grid."""
@@ -89,6 +100,7 @@ class Dataset:
         readings: How the target's and the time's cells were read, as plain JSON.
         overview: Summaries for the report's pictures.
         cells: The input columns of the rows in use, by position, if a user's pipeline wants them.
+        context: What the recipe may know of a row beyond the inputs that all methods share.
     """
 
     splits: dict[str, Split]
@@ -101,6 +113,7 @@ class Dataset:
     readings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     overview: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     cells: pd.DataFrame | None = None
+    context: Sequence[Context] = ()
 
     @property
     def width(self) -> int:
@@ -114,6 +127,22 @@ class Dataset:
     @property
     def test_splits(self) -> list[str]:
         return [name for name in self.splits if name.startswith("test")]
+
+    def as_new_rows(self, split: str) -> np.ndarray:
+        """A split's inputs and context as `predict` would find them, without the rows' order."""
+        inputs = self.splits[split].with_context()
+        for index, each in enumerate(self.context):
+            if isinstance(each, Moment) and not each.column:
+                inputs[:, self.width + index] = USUAL_HORIZON
+        return inputs
+
+
+def settled_metric(config: Config, dataset: Dataset) -> Metric:
+    """The user's, or else the default for this data."""
+    default = default_metric(
+        dataset.target, dataset.splits["train"].targets, bool(config.data.name)
+    )
+    return METRICS[config.metric or default.name]
 
 
 def assemble(rows: Rows, make_inputs: Callable[[np.ndarray], Inputs], target: Target) -> Dataset:
@@ -163,9 +192,11 @@ def assemble(rows: Rows, make_inputs: Callable[[np.ndarray], Inputs], target: Ta
 def _place(split: Split, rows: Rows, members: np.ndarray, with_periods: bool) -> Split:
     """Adds where and when the split's rows are from."""
     if rows.sources is not None:
-        split = split._replace(
-            sources=list(rows.sources[members].remove_unused_categories().categories)
-        )
+        sources = rows.sources[members]
+        names = list(sources.remove_unused_categories().categories)
+        split = split._replace(sources=names, source_codes=sources.codes)
+    if rows.context is not None:
+        split = split._replace(context=rows.context[members])
     times = split.rows if rows.times is None else rows.times[members]
     if rows.times is not None:
         split = split._replace(period=[show_time(times.min()), show_time(times.max())])

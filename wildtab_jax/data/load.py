@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from wildtab_jax.config import Data
 from wildtab_jax.data.dataset import Dataset
-from wildtab_jax.data.encoding.columns import Encoding
-from wildtab_jax.data.encoding.inputs import Category, Number
+from wildtab_jax.data.encoding.columns import Encoding, used
+from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.data.reading.files import read_table
 from wildtab_jax.data.reading.names import find_column
 from wildtab_jax.data.reading.typed import Frame
@@ -34,18 +34,28 @@ def load_folds(
     ]
 
 
-def load_whole(settings: Data, inputs: Sequence[Encoding], frame: Frame | None = None) -> Dataset:
-    """With every row in the training split, and just the columns of `inputs`, fitted afresh."""
+def load_whole(
+    settings: Data, frame: Frame | None = None, columns: Sequence[Encoding | Ignored] | None = None
+) -> Dataset:
+    """With every row in the training split.
+
+    Args:
+        columns: If given, no others are inputs, and these stay numbers or labels as they were.
+            An ignored one is looked at afresh, and may be absent.
+    """
     if settings.name:
         return load_shifts(settings, refit=True)
-    labels, numbers = (
-        tuple(each.column for each in inputs if isinstance(each, kind))
-        for kind in (Category, Number)
-    )
-    settings = dataclasses.replace(settings, categorical=labels, numeric=numbers)
-    table, settings, _ = read_table(str(settings.path) if frame is None else frame, settings)
-    unused = table.keys() - {
-        find_column("the model's inputs", name, table) for each in inputs for name in each.columns
-    }
-    settings = dataclasses.replace(settings, drop=tuple(unused))
-    return from_table(table, read_roles(table, settings), settings, fold=None)
+    if columns is not None:
+        labels, numbers = (
+            tuple(each.column for each in columns if isinstance(each, kind))
+            for kind in (Category, Number)
+        )
+        settings = dataclasses.replace(settings, categorical=labels, numeric=numbers)
+    table, settings, notes = read_table(str(settings.path) if frame is None else frame, settings)
+    if columns is not None:
+        names = (name for each in used(columns) for name in each.columns)
+        kept = {find_column("the model's inputs", name, table) for name in names}
+        kept |= {each.column for each in columns} - set(settings.drop)
+        settings = dataclasses.replace(settings, drop=tuple(table.keys() - kept))
+    dataset = from_table(table, read_roles(table, settings), settings, fold=None)
+    return dataclasses.replace(dataset, notes=[*notes, *dataset.notes])

@@ -9,6 +9,7 @@ import pandas as pd
 from wildtab_jax.config import Data
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.target import CLASSIFICATION, Target
+from wildtab_jax.data.context import fit_context
 from wildtab_jax.data.dataset import Dataset, Inputs, Role, Rows, assemble, encode_inputs
 from wildtab_jax.data.encoding.calendar import Gap
 from wildtab_jax.data.encoding.columns import Encoding, used
@@ -24,13 +25,16 @@ from wildtab_jax.data.splitting import split
 from wildtab_jax.data.splitting.sources import bin_edges, bin_sources, find_sources
 from wildtab_jax.data.splitting.twins import keep_twins_together
 
+# Each row's source, and the edges if sources are bins.
+_Sources = tuple[pd.Categorical | None, np.ndarray | None]
+
 
 def from_table(table: Table, roles: Roles, settings: Data, fold: int | None) -> Dataset:
     """One fold of a table. With no `fold`, every row trains."""
     known, notes, target = roles.values, list(roles.notes), table[str(settings.target)]
     positions = known.index.to_numpy()
     try:
-        splits, sources, split_notes = _assign(roles, table, settings, fold)
+        splits, (sources, edges), split_notes = _assign(roles, table, settings, fold)
         if fold is not None:
             splits = split.hold_out_in_domain(splits, settings)
             if settings.duplicates != "apart":
@@ -56,9 +60,12 @@ def from_table(table: Table, roles: Roles, settings: Data, fold: int | None) -> 
         readings["target"] = dataclasses.asdict(reading)
     times = known["time"].to_numpy() if "time" in known else None
     rows = Rows(positions, splits, targets, sources, times)
+    fitted = _fit_inputs(table, rows, settings)
+    context, values = fit_context(fitted, table, rows, edges, roles.time, settings)
+    rows = rows._replace(context=values)
 
     def make_inputs(positions: np.ndarray) -> Inputs:
-        columns = _fit_inputs(table, rows, settings)
+        columns = fitted
         if settings.calendar is not False:
             training, known = rows.positions[splits == split.TRAIN], targets[splits == split.TRAIN]
             known = known == np.bincount(known).argmax() if classes else known
@@ -70,12 +77,14 @@ def from_table(table: Table, roles: Roles, settings: Data, fold: int | None) -> 
     notes += column_notes(dataset.columns, table, positions[splits != split.UNUSED], settings)
     notes += [*leak_notes(dataset), *time_copy_notes(dataset, rows)]
     described = _describe_roles(settings, rows, classes)
-    return dataclasses.replace(dataset, roles=described, notes=notes, readings=readings)
+    return dataclasses.replace(
+        dataset, roles=described, notes=notes, readings=readings, context=context
+    )
 
 
 def _assign(
     roles: Roles, table: Table, settings: Data, fold: int | None
-) -> tuple[np.ndarray, pd.Categorical | None, list[str]]:
+) -> tuple[np.ndarray, _Sources, list[str]]:
     """Each row's block and source, and notes on them."""
     known = roles.values
     splits = np.full(len(known), split.TRAIN)
@@ -86,7 +95,7 @@ def _assign(
     if fold is None:
         splits = np.where(splits == split.UNUSED, splits, split.TRAIN)
     if fold is None or settings.split_column:
-        return splits, _sources(known, settings, early=splits == split.TRAIN)[0], []
+        return splits, _sources(known, settings, early=splits == split.TRAIN), []
 
     periods = [np.ones((3, len(known)), np.bool_)] * (fold + 1)  # of each fold up to this one
     if "time" in known:
@@ -94,7 +103,7 @@ def _assign(
         periods = [split.time_blocks(times, roles.time, settings, each) for each in range(fold + 1)]
     sources, edges = _sources(known, settings, early=periods[0][0])
     if sources is None:
-        return split.from_blocks(periods[fold]), None, []
+        return split.from_blocks(periods[fold]), (None, None), []
 
     named = [
         find_sources(f"data.{field}", getattr(settings, field), sources, edges)
@@ -108,13 +117,10 @@ def _assign(
     if settings.folds > 1 and "time" in known:
         splits = split.add_backtest(splits, periods[fold], groups[:, sources.codes])
     shared = "valid_out and test_out share sources, and so differ in time alone."
-    return splits, sources, [shared] if (groups[1] & groups[2]).any() else []
+    return splits, (sources, edges), [shared] if (groups[1] & groups[2]).any() else []
 
 
-def _sources(
-    known: pd.DataFrame, settings: Data, early: np.ndarray
-) -> tuple[pd.Categorical | None, np.ndarray | None]:
-    """Each row's source, and the edges if sources are bins."""
+def _sources(known: pd.DataFrame, settings: Data, early: np.ndarray) -> _Sources:
     if settings.source_bins:
         values = known["source"].to_numpy()
         edges = bin_edges(settings.source_bins, values[early] if early.any() else values)

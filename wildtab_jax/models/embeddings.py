@@ -33,7 +33,7 @@ class Periodic(nn.Module):
         shape = (x.shape[1], self.frequencies)
         rates = self.param("rates", lambda key: hparams["sigma"] * jax.random.normal(key, shape))
         turns = x.T[:, :, None] * rates[:, None]
-        waves = jnp.stack([_sine(turns, 0.25), _sine(turns, 0.0)], axis=2)
+        waves = jnp.stack([sine(turns, 0.25), sine(turns, 0.0)], axis=2)
         # A padded frequency is zero, but its cosine is not.
         waves = jnp.where(jnp.arange(self.frequencies) < hparams["frequencies"], waves, 0)
         return _per_input_layer(self, waves)
@@ -109,7 +109,7 @@ def _per_input_layer(module: Embedding, encoded: jax.Array) -> jax.Array:
 
 
 @jax.custom_jvp
-def _sine(turns: jax.Array, phase: float) -> jax.Array:
+def sine(turns: jax.Array, phase: float) -> jax.Array:
     """sin(2 pi (turns + phase)). Unlike `jnp.sin`, it vectorises on a CPU."""
     turns = turns - jnp.round(turns) + phase
     turns = turns - jnp.round(turns)
@@ -120,7 +120,7 @@ def _sine(turns: jax.Array, phase: float) -> jax.Array:
     return series * folded
 
 
-@_sine.defjvp
+@sine.defjvp
 def _sine_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     turns, phase = primals
-    return _sine(turns, phase), 2 * math.pi * _sine(turns, phase + 0.25) * tangents[0]
+    return sine(turns, phase), 2 * math.pi * sine(turns, phase + 0.25) * tangents[0]

@@ -29,10 +29,6 @@ class NetworkFamily(Family):
         """That of the features, which the penalties act on."""
         return self.settings.width or _WIDTH
 
-    @property
-    def blend_group(self) -> str:
-        return self.name
-
     def build(self, outputs: int, hparams: Mapping[str, float]) -> Network:
         """A run's network at its own shape."""
         raise NotImplementedError

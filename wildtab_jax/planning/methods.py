@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from wildtab_jax.config import Config, Estimator
 from wildtab_jax.core.errors import UserError, unknown
 from wildtab_jax.core.families import REGISTRY, Role, family_names, find_family
-from wildtab_jax.core.metrics import METRICS
 from wildtab_jax.core.records import RUN_COLUMNS, Run
 from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
 from wildtab_jax.data.dataset import Dataset
@@ -31,14 +30,12 @@ class Method(NamedTuple):
     Attributes:
         space: The hyperparameters that are its alone.
         whole_space: Those, with a network's own.
-        is_compared: False if it only serves the recommended predictor.
     """
 
     family: Any
     objective: str
     space: Space
     whole_space: Space
-    is_compared: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,8 +65,7 @@ def find_methods(config: Config) -> Methods:
         )
     # Copies, so that JAX traces the user's code as it is now, and not as it was last compiled.
     own = {name: _copy(config, name) for name in config.own}
-    helpers = family_names(Role.HELPER) if config.recommend else []
-    others = {name: find_family(name, config.model, own) for name in (*config.baselines, *helpers)}
+    others = {name: find_family(name, config.model, own) for name in config.baselines}
     network = find_family(config.model.name, config.model, own)
     for family in (network, *others.values()):
         family.check()
@@ -102,16 +98,9 @@ def find_methods(config: Config) -> Methods:
         space = draws.edit({**each.space, **narrowed.get(name, {})}, edits)
         by_name[name] = Method(network, name, space, {**shared, **space})
     for name, family in others.items():
-        space = {} if name in helpers else draws.edit(family.space, edits)
-        whole = shared if name in helpers else space
-        by_name[name] = Method(family, "erm", space, whole, is_compared=name not in helpers)
+        space = draws.edit(family.space, edits)
+        by_name[name] = Method(family, "erm", space, space)
     return Methods(objectives, network, shared, by_name)
-
-
-def training_loss(config: Config) -> str:
-    """For a config whose metric is settled."""
-    metric = METRICS[str(config.metric)]
-    return str((config.train.loss if metric.task == REGRESSION else None) or metric.loss)
 
 
 def vet(
@@ -137,7 +126,7 @@ def vet(
                 inputs,
                 domains,
                 len(target.classes),
-                training_loss(config),
+                config.loss,
             )
     return dataclasses.replace(methods, digests=digests)
 

@@ -14,8 +14,7 @@ from wildtab_jax.core.metrics import METRICS, Metric
 from wildtab_jax.core.records import VALID_SPLITS, Run, RunId
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.models import build_model
-from wildtab_jax.objectives import OBJECTIVES
-from wildtab_jax.planning.methods import Methods, training_loss
+from wildtab_jax.planning.methods import Methods
 from wildtab_jax.trainer.step import Program
 
 # A core trains two small runs at once, which fit its cache. Above this much work a step, one does.
@@ -64,7 +63,7 @@ class Plan:
 
     @property
     def loss(self) -> str:
-        return training_loss(self.config)
+        return self.config.loss
 
     def method(self, run: RunId) -> str:
         return run.method(self.config.model.name)
@@ -85,8 +84,7 @@ class Plan:
         model = build_model(
             self.config.model, self.dataset.target.outputs, run, self.methods.network.own
         )
-        # The recommended predictor's helpers use ERM, whether or not the search compares it.
-        objective = self.methods.objectives.get(run.id.objective, OBJECTIVES["erm"])
+        objective = self.methods.objectives[run.id.objective]
         batch_size, precision = self.config.train.batch_size, self.config.model.precision
         return Program(model, objective, self.loss, batch_size, precision)
 

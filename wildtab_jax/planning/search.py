@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from wildtab_jax.config import Config, Train
 from wildtab_jax.core.errors import UserError
-from wildtab_jax.core.metrics import METRICS, default_metric
 from wildtab_jax.core.records import HELD_OUT_SPLITS, Run, RunId
-from wildtab_jax.data.dataset import Dataset
+from wildtab_jax.data.dataset import Dataset, settled_metric
 from wildtab_jax.planning.draws import sample
 from wildtab_jax.planning.methods import Methods, find_methods, vet
 from wildtab_jax.planning.plan import Plan, evenly_spaced
@@ -77,8 +76,7 @@ def check_schedules(planned: Search) -> None:
 def _settled(config: Config, datasets: Sequence[Dataset]) -> Config:
     """With the task and metric that the data gives, if the user has not."""
     first = datasets[0]
-    default = default_metric(first.target, first.splits["train"].targets, bool(config.data.name))
-    metric = METRICS[config.metric or default.name]
+    metric = settled_metric(config, first)
     for dataset, name in (
         itertools.product(datasets, HELD_OUT_SPLITS) if not metric.row_error else ()
     ):
@@ -121,7 +119,7 @@ def _plan(
         )
         for name, method in methods.by_name.items()
         for draw in range(draws[name])
-        for seed in range(config.search.seeds if method.is_compared else 1)
+        for seed in range(config.search.seeds)
     ]
     methods = vet(methods, config, runs, _domains(dataset), dataset)
     evaluations = evenly_spaced(steps, config.train.evaluations)

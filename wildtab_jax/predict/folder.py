@@ -13,9 +13,11 @@ import numpy as np
 from wildtab_jax import __version__, config
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.families import REGISTRY
+from wildtab_jax.core.plain import from_plain
 from wildtab_jax.core.records import Run, RunId
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import from_json, to_json
+from wildtab_jax.predict.calibration import Calibration
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius
 from wildtab_jax.store.profile import read_profile, write_profile
@@ -33,6 +35,7 @@ def write_predictor(folder: Path, predictor: Predictor) -> None:
         "written_by": f"wildtab_jax {__version__}",
         **{name: getattr(predictor, name) for name in _PLAIN},
         "radius": predictor.radius and predictor.radius._asdict(),
+        "calibration": predictor.calibration and dataclasses.asdict(predictor.calibration),
         "target": dataclasses.asdict(predictor.target),
         "witness": predictor.probe_outputs(),
         "encodings": [to_json(each) for each in predictor.encodings],
@@ -43,8 +46,9 @@ def write_predictor(folder: Path, predictor: Predictor) -> None:
                 "step": step,
                 "share": share,
                 "model": vars(model),
+                "known": known,
             }
-            for run, step, share, _, model in members
+            for run, step, share, _, model, known in members
         ],
     }
     arrays = {
@@ -82,12 +86,14 @@ def read_predictor(folder: Path) -> Predictor:
                 each["share"],
                 own,
                 config.Model(**each["model"]),
+                each["known"],
             )
             for each, own in zip(content["members"], weights, strict=True)
         ]
         predictor = Predictor(
             **{name: content[name] for name in (*_PLAIN, "witness")},
             radius=content["radius"] and Radius(**content["radius"]),
+            calibration=from_plain(Calibration, content["calibration"]),
             target=Target(**content["target"]),
             encodings=[from_json(each) for each in content["encodings"]],
             members=members,

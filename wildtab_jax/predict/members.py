@@ -17,6 +17,7 @@ class Member(NamedTuple):
 
     Attributes:
         model: The settings that its family was built with. Members may differ in them.
+        known: Its share for a row of a known source, if that is not `share`.
     """
 
     run: Run
@@ -24,11 +25,17 @@ class Member(NamedTuple):
     share: float
     weights: Arrays
     model: config.Model
+    known: float | None = None
 
     @classmethod
     def of(cls, snapshot: Snapshot, evaluation: int, share: float, model: config.Model) -> "Member":
         step = snapshot.record.evaluations[evaluation]
         return cls(snapshot.run, step, share, snapshot.weights[evaluation], model)
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        """For a new source, and for a known one."""
+        return self.share, self.share if self.known is None else self.known
 
     def family(self, own: Mapping[str, Any]) -> Any:
         return find_family(self.run.id.model, self.model, own)

@@ -19,8 +19,10 @@ from wildtab_jax.core.families import Forward
 from wildtab_jax.core.records import Record
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import Encoding, encode, from_json, name_flagged, used
+from wildtab_jax.data.encoding.context import source_input, time_input
 from wildtab_jax.data.reading.column import File
 from wildtab_jax.data.reading.typed import Frame, open_frame
+from wildtab_jax.predict.calibration import Calibration, Situation, blend_and_spread, novelties
 from wildtab_jax.predict.members import Member, blocks
 from wildtab_jax.predict.rows import column_names, read_pieces, with_settings
 from wildtab_jax.store.profile import Profile
@@ -41,6 +43,18 @@ class Radius(NamedTuple):
         return self.base + self.slope * np.maximum(predictions - self.floor, 0)
 
 
+class Forecast(NamedTuple):
+    """For some rows.
+
+    Attributes:
+        outputs: `[row, output]` standardised values or probabilities.
+        bounds: `[2, row]` ends of the intervals in the target's units, or NaN if there are none.
+    """
+
+    outputs: np.ndarray
+    bounds: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True)
 class Predictor:
     """Predicts for new rows.
@@ -49,12 +63,14 @@ class Predictor:
         name: Says which runs it is made of.
         metric: What chose them.
         estimates: What a prediction is: the "median", "mean" or "likeliest class".
-        scores: Under names like `test_out_mae`, as they were measured in the search.
+        scores: Under names like `test_out_mae`, as they were measured in the search, and like
+            `new_sources_mae`, as they were in the recipe's folds.
         notes: What its user should know.
         reading: The training table's text encoding, and how its target and time were read.
         recipe: The version of the recipe that blended it, if one did.
         witness: What its networks of the user's own code give for a fixed input.
-        offset: Added to the standardised prediction.
+        radius: Of its intervals, unless the recipe has given it a `calibration`.
+        offset: Added to the standardised prediction, by the first version of the recipe.
         own: That code, by name. It is never stored.
         profile: What `wildtab check` sets new rows against, if that is known.
     """
@@ -67,6 +83,7 @@ class Predictor:
     reading: Mapping[str, Any] = dataclasses.field(repr=False)
     members: Sequence[Member] = dataclasses.field(repr=False)
     radius: Radius | None
+    calibration: Calibration | None = dataclasses.field(default=None, repr=False)
     offset: float = 0.0
     recipe: int | None = None
     scores: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -123,18 +140,12 @@ class Predictor:
             yield cells, added
 
     def _added(self, inputs: np.ndarray, unfamiliar: np.ndarray) -> dict[str, np.ndarray]:
-        outputs = self.outputs(inputs)
+        outputs, (lower, upper) = self.forecast(inputs)
         if classes := self.target.classes:
             added = {"prediction": self.target.labels[outputs.argmax(axis=1)]}
             added |= {f"probability_{name}": outputs[:, i] for i, name in enumerate(classes)}
         else:
-            predictions = self.target.in_units(outputs)
-            radii = self.radius.at(predictions) if self.radius else np.nan
-            added = {
-                "prediction": predictions,
-                "lower": predictions - radii,
-                "upper": predictions + radii,
-            }
+            added = {"prediction": self.in_units(outputs[:, 0]), "lower": lower, "upper": upper}
         added["out_of_range"] = unfamiliar.any(axis=0)
         added["out_of_range_input"] = name_flagged(self.encodings, unfamiliar)
         # An input cannot be renamed to make way.
@@ -143,16 +154,50 @@ class Predictor:
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """`[row, output]` standardised values or probabilities, from encoded inputs."""
+        return self.forecast(inputs).outputs
 
-        def blended(block: np.ndarray) -> np.ndarray:
-            total = np.zeros((len(block), self.target.outputs))
-            for member, function in zip(self.members, functions, strict=True):
-                total += member.share * function(block)
-            return total + self.offset
-
-        functions, no_rows = self._functions, np.zeros((0, self.target.outputs))
+    def forecast(self, inputs: np.ndarray) -> Forecast:
+        """From encoded inputs."""
+        parts = [Forecast(np.zeros((0, self.target.outputs)), np.zeros((2, 0)))]
+        forecast = functools.partial(self._forecast, self._functions)
+        if len(pieces := blocks(inputs)) == 1:
+            return forecast(*pieces)
         with ThreadPoolExecutor(devices.cores()) as pool:
-            return np.concatenate([no_rows, *pool.map(blended, blocks(inputs))])
+            outputs, bounds = zip(*parts, *pool.map(forecast, pieces), strict=True)
+        return Forecast(np.concatenate(outputs), np.concatenate(bounds, axis=1))
+
+    def is_known(self, inputs: np.ndarray) -> np.ndarray:
+        """Whether each encoded row's source was in training. True if it reads no source."""
+        source = source_input(self.encodings)
+        return np.ones(len(inputs), np.bool_) if source is None else inputs[:, source] > 0
+
+    def in_units(self, values: np.ndarray) -> np.ndarray:
+        """From standardised values. Rounding must not take one that is on the floor off it."""
+        floor = self.calibration and self.calibration.floor
+        scaled = self.target.mean + self.target.scale * values
+        return scaled if floor is None else np.where(values <= floor, 0, np.maximum(scaled, 0))
+
+    def _forecast(self, functions: Sequence[Forward], block: np.ndarray) -> Forecast:
+        is_known, calibration = self.is_known(block), self.calibration
+        shares = np.array([each.shares for each in self.members])[:, is_known.astype(int)]
+        predictions = np.zeros((*shares.shape, self.target.outputs))
+        for own, function, is_used in zip(predictions, functions, shares > 0, strict=True):
+            if is_used.any():
+                own[is_used] = function(block if is_used.all() else block[is_used])
+        blended, spreads = blend_and_spread(shares, predictions)
+        outputs = calibration.apply(blended, is_known) if calibration else blended + self.offset
+
+        bounds = np.full((2, len(block)), np.nan)
+        if calibration and calibration.bands:
+            time, numbers = time_input(self.encodings), block[:, list(calibration.numbers)]
+            horizons = np.zeros(len(block)) if time is None else block[:, time]
+            beyond = novelties(numbers, calibration.lows, calibration.highs)
+            rows = Situation(outputs[:, 0], spreads, horizons, beyond)
+            bounds = self.in_units(calibration.bounds(rows, is_known))
+        elif self.radius:
+            centres = self.target.in_units(outputs)
+            bounds = centres + [[-1], [1]] * self.radius.at(centres)
+        return Forecast(outputs, bounds)
 
     def each_output(self, inputs: np.ndarray) -> list[np.ndarray]:
         """Each member's own `[row, output]` standardised values or probabilities."""
@@ -173,7 +218,7 @@ class Predictor:
             for name, values in named.items()
         }
         scores = {name: float(mean) for name, mean in means.items() if np.isfinite(mean)}
-        return dataclasses.replace(self, scores=scores)
+        return dataclasses.replace(self, scores={**self.scores, **scores})
 
     def with_own(self, own: Mapping[str, Any]) -> "Predictor":
         """With the user's own models, if it needs any, once they are seen to be unchanged."""

@@ -17,8 +17,9 @@ from wildtab_jax.config import Data
 from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.columns import Encoding
+from wildtab_jax.data.encoding.context import Bin, Label, Moment
 from wildtab_jax.data.encoding.inputs import Category, Number
-from wildtab_jax.data.encoding.quantity import split_missing
+from wildtab_jax.data.encoding.quantity import Quantity, split_missing
 from wildtab_jax.data.encoding.times import Time, as_format
 from wildtab_jax.data.reading import limits
 from wildtab_jax.data.reading.column import MIXED, Column, File, Part, Table, typed_text
@@ -30,7 +31,7 @@ from wildtab_jax.data.reading.typed import simplified
 
 
 def column_names(encodings: Sequence[Encoding], only_needed: bool = False) -> list[str]:
-    """The columns that the encodings read. A time whose calendar hardly matters is not needed."""
+    """The columns that the encodings read. A source is not needed, nor most often a time."""
     needed = (each for each in encodings if not only_needed or getattr(each, "matters", True))
     return list(dict.fromkeys(name for each in needed for name in each.columns))
 
@@ -47,12 +48,12 @@ def with_settings(encodings: Sequence[Encoding], settings: Data) -> list[Encodin
 
     for each in encodings:
         typed, unit = (settings.for_column(field, each.column) for field in ("missing", "unit"))
-        if isinstance(each, Category) and typed:
+        if isinstance(each, Category | Label) and typed:
             missing = (*each.reading.missing, *map(label_key, typed))
             each = dataclasses.replace(
                 each, reading=dataclasses.replace(each.reading, missing=missing)
             )
-        elif isinstance(each, Number) and (typed or unit):
+        elif isinstance(each, Number | Bin) and (typed or unit):
             (codes, words), stored = split_missing(typed or ()), each.reading
             reading = dataclasses.replace(
                 stored,
@@ -65,6 +66,8 @@ def with_settings(encodings: Sequence[Encoding], settings: Data) -> list[Encodin
             # Training's times were those of this zone, if they named none.
             zone = each.zone or (None if each.reading.is_zoned else settings.time_zone)
             each = dataclasses.replace(each, zone=zone, reading=amended(each.reading))
+        elif isinstance(each, Moment) and not each.reading.number:
+            each = dataclasses.replace(each, reading=amended(each.reading))
         elif isinstance(each, Gap):
             each = dataclasses.replace(each, readings=list(map(amended, each.readings)))
         edited.append(each)
@@ -75,11 +78,19 @@ def read_pieces(
     file: File, encodings: Sequence[Encoding], settings: Data, skipped: Counter[str]
 ) -> Iterator[tuple[pa.Table, Table]]:
     """Each piece as the file has it, and its input columns under the names that training saw."""
-    names, needed = column_names(encodings), column_names(encodings, only_needed=True)
+    names = column_names(encodings)
     settings = spelt_as_in(set(names), settings)
     numbers = [each for each in encodings if isinstance(each, Number)]
-    expected = {each.column: _expected_marks(each, file, settings) for each in numbers}
-    settled = functools.cache(lambda: _settle_marks(file, needed, expected, settings))
+    readings = {each.column: each.reading for each in encodings if isinstance(each, Number | Bin)}
+    readings |= {
+        each.column: each.reading.number
+        for each in encodings
+        if isinstance(each, Moment) and each.reading.number
+    }
+    expected = {
+        name: _expected_marks(name, each, file, settings) for name, each in readings.items()
+    }
+    settled = functools.cache(lambda: _settle_marks(file, encodings, expected, settings))
     sums, rows = np.zeros((2, len(numbers))), 0
     for cells, is_last in _bounded(file, names, skipped):
         if settings.totals == "skip":
@@ -87,12 +98,7 @@ def read_pieces(
             skipped["totals"] += int(is_total.sum())
             if not len(cells := cells.filter(~is_total)):
                 continue
-        present = set(map(column_key, cells.column_names))
-        wanted = [
-            *needed,
-            *(name for name in set(names) - set(needed) if column_key(name) in present),
-        ]
-        table = _columns(_inputs(cells, wanted), file, expected, settled)
+        table = _columns(_inputs(cells, encodings), file, expected, settled)
         if file.is_sheet and not settings.totals:
             values = [table[each.column].numbers.values for each in numbers]
             sums += [
@@ -124,12 +130,14 @@ def _bounded(
         yield without_empty(cells, names) if is_whole else cells, following is None
 
 
-def _inputs(cells: pa.Table, names: list[str]) -> dict[str, pa.ChunkedArray]:
+def _inputs(cells: pa.Table, encodings: Sequence[Encoding]) -> dict[str, pa.ChunkedArray]:
     present = dict(zip(cells.column_names, cells.columns, strict=True))
     by_key: dict[str, list[str]] = {}
     for name in present:
         by_key.setdefault(column_key(name), []).append(name)
-    if missing := [name for name in names if column_key(name) not in by_key]:
+    names = [name for name in column_names(encodings) if column_key(name) in by_key]
+    needed = column_names(encodings, only_needed=True)
+    if missing := [name for name in needed if column_key(name) not in by_key]:
         raise UserError(
             f"the model needs {listing(missing)}, which it lacks. It has {listing(present)}."
         )
@@ -137,12 +145,11 @@ def _inputs(cells: pa.Table, names: list[str]) -> dict[str, pa.ChunkedArray]:
     return {name: simplified(present[found[name]]) for name in names}
 
 
-def _expected_marks(number: Number, file: File, settings: Data) -> set[str]:
+def _expected_marks(name: str, stored: Quantity, file: File, settings: Data) -> set[str]:
     """Training's decimal mark holds for this file, unless its separator suggests the other."""
-    stored = number.reading
     suggested = {"": ".", ",": ".", ";": ","}.get(file.separator, stored.decimal)
     holds = stored.separator == file.separator or stored.decimal == suggested
-    return settings.decimal_marks(number.column) or ({stored.decimal} if holds else set())
+    return settings.decimal_marks(name) or ({stored.decimal} if holds else set())
 
 
 def _columns(
@@ -154,7 +161,7 @@ def _columns(
     """The whole file is consulted only if some cell goes against what is expected of it."""
     marks = {}
     for name, mark in expected.items():
-        if (text := typed_text(inputs[name])) is not None:
+        if name in inputs and (text := typed_text(inputs[name])) is not None:
             is_as_expected = mark and marks_shown(text) <= mark
             marks[name] = min(mark) if is_as_expected else settled()[name]
     return {
@@ -164,14 +171,14 @@ def _columns(
 
 
 def _settle_marks(
-    file: File, names: list[str], expected: dict[str, set[str]], settings: Data
+    file: File, encodings: Sequence[Encoding], expected: dict[str, set[str]], settings: Data
 ) -> dict[str, str]:
     """Each number column's mark. Other cells may get 1,234 refused, but never read another way."""
 
     def texts() -> Iterator[tuple[str, pa.ChunkedArray]]:
         for cells in file.pieces(Counter()):
-            inputs = _inputs(cells, names)
-            typed = {name: typed_text(inputs[name]) for name in expected}
+            inputs = _inputs(cells, encodings)
+            typed = {name: typed_text(inputs[name]) for name in expected if name in inputs}
             yield from ((name, text) for name, text in typed.items() if text is not None)
 
     shown: dict[str, set[str]] = {name: set() for name in expected}

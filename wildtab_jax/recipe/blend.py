@@ -1,127 +1,94 @@
-"""From runs' predictions on valid_out to one blend of them, and the width of its intervals.
-
-docs/recommended.md says what each step earns.
-"""
+"""From the members' held-out predictions to their shares, for new and for known sources."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from wildtab_jax.core.metrics import Metric
-from wildtab_jax.core.records import COVERAGE
 from wildtab_jax.core.target import Target
-from wildtab_jax.predict.predictor import Radius
+from wildtab_jax.predict.calibration import blend_and_spread
 
-# Stored with what it builds. Version 1 blended by MAE or the Brier score, whatever the metric.
-VERSION = 2
-
-_BEST_SHARE, _MOST_OF_A_FAMILY = 0.2, 15
-_GREEDY_PICKS = 20
-_LEAST_QUARTERS = 3
-_CROSS_FITS, _LEAST_DOMAINS = 5, 4
-_LEAST_BASE = 0.25  # of the mean error, so that no interval shrinks to nothing
+# A member this much worse than the best gets no share for free, though it may still earn one.
+_WORTHY = 1.15
+_PRIOR_PICKS, _PICKS, _LEAST_SHARE = 6, 10, 0.03
+_MOST_ROWS, _LEAST_ROWS = 4000, 30
 
 
 class Evidence(NamedTuple):
-    """What is known of the candidate runs. Targets are standardised, or class indices."""
+    """How the members did on held-out rows. All but `predictions` is `[row]`.
 
-    predictions: np.ndarray  # [run, row, output], values or probabilities
-    families: np.ndarray  # [run]
-    in_domain_errors: np.ndarray  # [run]
-    targets: np.ndarray  # [row]
-    domains: np.ndarray  # [row]
-    quarters: np.ndarray  # [row], blocks of time, or failing that of row order
-    has_time: bool
-    target: Target
-    metric: Metric
+    Attributes:
+        predictions: `[member, row, output]` standardised values or probabilities.
+        targets: Standardised, or class indices.
+        is_known: Whether the row's source was among those that its members trained on.
+    """
 
-    def errors(self, predictions: np.ndarray) -> np.ndarray:
-        """What a blend lowers, for each of some `[run, row, output]` predictions."""
-        outputs = self.target.as_outputs(predictions)
-        return np.array([self.metric.blend_error(each, self.targets) for each in outputs])
+    predictions: np.ndarray
+    targets: np.ndarray
+    is_known: np.ndarray
+    sources: np.ndarray
+    folds: np.ndarray
+    horizons: np.ndarray
+    novelties: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Evidence":
-        return self._replace(
-            predictions=self.predictions[:, rows],
-            targets=self.targets[rows],
-            domains=self.domains[rows],
-            quarters=self.quarters[rows],
-        )
+        return Evidence(self.predictions[:, rows], *(each[rows] for each in self[1:]))
+
+    def of_kind(self, is_known: bool) -> np.ndarray:
+        """The rows of new or of known sources, or all if there are too few of those."""
+        rows = np.flatnonzero(self.is_known == is_known)
+        return rows if len(rows) >= _LEAST_ROWS else np.arange(len(self.targets))
+
+    def blended(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The blend and its spread, under `[2, member]` shares."""
+        return blend_and_spread(shares[self.is_known.astype(int)].T, self.predictions)
 
 
-class Blend(NamedTuple):
-    shares: np.ndarray  # [run], summing to 1
-    offset: float
-
-    def predict(self, predictions: np.ndarray) -> np.ndarray:
-        return np.tensordot(self.shares, predictions, 1) + self.offset
+def choose_shares(evidence: Evidence, target: Target, metric: Metric) -> np.ndarray:
+    """`[2, member]` shares, for new sources and for known ones."""
+    kinds = (evidence.take(_balanced(evidence, is_known)) for is_known in (False, True))
+    return np.array([_greedy(each, target, metric) for each in kinds])
 
 
-def choose(evidence: Evidence) -> Blend:
-    """Averages the best of each family, mixes the families, and removes a lasting bias."""
-    families = [
-        _best_of(evidence, np.flatnonzero(evidence.families == each))
-        for each in np.unique(evidence.families)
-    ]
-    averages = np.tensordot(families, evidence.predictions, 1)
-    blend = Blend(_greedy_shares(averages, evidence) @ np.array(families), 0.0)
-    if evidence.target.classes or not evidence.has_time:
-        return blend
-    residuals = evidence.targets - blend.predict(evidence.predictions)[:, 0]
-    return blend._replace(offset=_lasting_bias(residuals, evidence))
-
-
-def cross_fitted(evidence: Evidence) -> np.ndarray:
-    """`[row, output]` predictions, each from a blend chosen without its source or its period."""
-    by_domain = len(np.unique(evidence.domains)) >= _LEAST_DOMAINS
-    groups = evidence.domains if by_domain else evidence.quarters
-    if len(np.unique(groups)) < 2:
-        groups = np.arange(len(groups))
-    groups = np.unique(groups, return_inverse=True)[1] % _CROSS_FITS
-    predictions = np.empty(evidence.predictions.shape[1:])
-    for group in np.unique(groups):
-        blend = choose(evidence.take(groups != group))
-        predictions[groups == group] = blend.predict(evidence.predictions[:, groups == group])
-    return predictions
-
-
-def calibrate(predictions: np.ndarray, targets: np.ndarray, floor: float) -> Radius:
-    """A conformal radius, which grows with the prediction if the errors do."""
-    errors, levels = np.abs(predictions - targets), np.maximum(predictions - floor, 0)
-    base, slope = nnls(np.column_stack([np.ones_like(levels), levels]), errors)[0]
-    base = max(base, _LEAST_BASE * errors.mean(), np.finfo(np.float32).tiny)
-    rank = min(1, COVERAGE * (1 + 1 / len(errors)))
-    factor = np.quantile(errors / (base + slope * levels), rank, method="inverted_cdf")
-    return Radius(float(factor * base), float(factor * slope), floor)
-
-
-def _best_of(evidence: Evidence, family: np.ndarray) -> np.ndarray:
-    """`[run]` equal shares. One held-out split is easily overfitted, so both have a say."""
-    errors = (
-        evidence.errors(evidence.predictions[family]),
-        evidence.in_domain_errors[family],
+def promising(evidence: Evidence, target: Target, metric: Metric, slack: float) -> np.ndarray:
+    """`[member]`: whether it has a share, or is within `slack` times the best error of a kind."""
+    errors = np.array(
+        [
+            _errors(own.predictions, own.targets, target, metric)
+            for own in (evidence.take(evidence.of_kind(each)) for each in (False, True))
+        ]
     )
-    scores = sum(each / (np.median(each) or 1) for each in errors)
-    count = int(np.clip(round(_BEST_SHARE * len(family)), 1, _MOST_OF_A_FAMILY))
-    shares = np.zeros(len(evidence.families))
-    shares[family[np.argsort(scores, kind="stable")[:count]]] = 1 / count
-    return shares
+    is_close = errors <= slack * errors.min(axis=1, keepdims=True)
+    return (is_close | (choose_shares(evidence, target, metric) > 0)).any(axis=0)
 
 
-def _greedy_shares(predictions: np.ndarray, evidence: Evidence) -> np.ndarray:
-    """Ensemble selection with replacement (Caruana et al., 2004)."""
-    picks = np.zeros(len(predictions))
-    for count in range(1, _GREEDY_PICKS + 1):
-        trials = (np.tensordot(picks, predictions, 1) + predictions) / count
-        picks[evidence.errors(trials).argmin()] += 1
-    return picks / _GREEDY_PICKS
+def _balanced(evidence: Evidence, is_known: bool) -> np.ndarray:
+    """Rows of one kind. One large source says little about the next new one, so it is thinned."""
+    rows = np.random.RandomState(0).permutation(evidence.of_kind(is_known))
+    if not is_known:
+        sizes = np.bincount(evidence.sources[rows])
+        typical = np.sqrt(len(rows) * sizes[sizes > 0].mean()) / 2
+        rows = rows[np.arange(len(rows)) < len(rows) * typical / sizes[evidence.sources[rows]]]
+    return rows[:_MOST_ROWS]
 
 
-def _lasting_bias(residuals: np.ndarray, evidence: Evidence) -> float:
-    """As much of the typical residual as every quarter shows. A drift passes this, a season not."""
-    typical, quarters = np.median if evidence.metric.power == 1 else np.mean, evidence.quarters
-    biases = np.array([typical(residuals[quarters == each]) for each in np.unique(quarters)])
-    if len(biases) < _LEAST_QUARTERS:
-        return 0.0
-    return float(np.clip(0, biases.min(), biases.max()))
+def _greedy(evidence: Evidence, target: Target, metric: Metric) -> np.ndarray:
+    """Ensemble selection (Caruana et al., 2004), from equal shares among the worthy members."""
+    predictions, targets = evidence.predictions, evidence.targets
+    errors = _errors(predictions, targets, target, metric)
+    is_worthy = errors <= _WORTHY * errors.min()
+    picks = _PRIOR_PICKS * is_worthy / is_worthy.sum()
+    for _ in range(_PICKS):
+        trials = (np.tensordot(picks, predictions, 1) + predictions) / (picks.sum() + 1)
+        picks[_errors(trials, targets, target, metric).argmin()] += 1
+    picks[picks < _LEAST_SHARE * picks.sum()] = 0
+    return picks / picks.sum()
+
+
+def _errors(
+    predictions: np.ndarray, targets: np.ndarray, target: Target, metric: Metric
+) -> np.ndarray:
+    """For each of some `[member, row, output]` predictions. 0 if the metric cannot be taken."""
+    return np.nan_to_num(
+        [metric.blend_error(each, targets) for each in target.as_outputs(predictions)]
+    )

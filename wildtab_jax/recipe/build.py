@@ -1,143 +1,181 @@
-"""Builds the recommended predictor from a finished search, and only then scores it."""
+"""The recipe: try every draw on one fold, the good ones on the rest, and the best on all rows."""
 
 import dataclasses
-import functools
+import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock
 
-from wildtab_jax.analysis.selection import best_checkpoint
+from wildtab_jax.config import Config
 from wildtab_jax.core.errors import UserError
-from wildtab_jax.core.files import atomic, remove_folder
-from wildtab_jax.core.records import RECOMMENDED, RECOMMENDED_RUN, VALID_SPLITS, Run, Snapshot
-from wildtab_jax.planning.plan import Plan
-from wildtab_jax.predict.folder import read_predictor, write_predictor
+from wildtab_jax.core.metrics import ESTIMATES, Metric
+from wildtab_jax.core.records import RECOMMENDED, VALID_SPLITS, Run
+from wildtab_jax.data.dataset import Dataset, settled_metric
+from wildtab_jax.data.encoding.columns import used
+from wildtab_jax.members.view import Layout
+from wildtab_jax.predict.calibration import Calibration
 from wildtab_jax.predict.members import Member
-from wildtab_jax.predict.predictor import Predictor, from_study
-from wildtab_jax.recipe import blend
-from wildtab_jax.store import recommended
-from wildtab_jax.store.recommended import Recommended
-from wildtab_jax.sweep import ledger
-from wildtab_jax.sweep.device_data import DeviceData
-from wildtab_jax.sweep.run import Sweep
+from wildtab_jax.predict.predictor import Predictor
+from wildtab_jax.recipe import VERSION
+from wildtab_jax.recipe.blend import choose_shares, promising
+from wildtab_jax.recipe.budget import Budget
+from wildtab_jax.recipe.calibrate import calibrate
+from wildtab_jax.recipe.draws import DRAWS
+from wildtab_jax.recipe.fitting import Workshop, family_of
+from wildtab_jax.recipe.folds import Fold, examples, joined, make_folds, most_held_out
+from wildtab_jax.recipe.judge import HeldOut, judge, scores
 
-# valid_out is thinned to this many rows, or to fewer if there are many classes.
-_MOST_ROWS, _MOST_VALUES = 20_000, 200_000
-
-
-def ensure_recommended(sweep: Sweep) -> bool:
-    """Returns False if a candidate's weights cannot be read, so that it must be trained again."""
-    folder = sweep.workdir / recommended.FOLDER
-    with FileLock(sweep.workdir / ".recommended.lock"):
-        if _is_current(sweep):
-            return True
-        wanted = {run.id for run in candidates(sweep.plan)}
-        snapshots = sweep.checkpoints.snapshots(wanted)
-        if sum(each.record.finished for each in snapshots.values()) < len(wanted):
-            return False
-        predictor = _choose(sweep, [snapshots[run] for run in sorted(wanted)])
-        remove_folder(folder)
-        if predictor:
-            scores = _score(sweep.plan, predictor)
-            with atomic(folder) as scratch:
-                write_predictor(scratch, predictor.scored([(scores.record, 0)]))
-                recommended.write_scores(scratch, sweep.study, scores)
-    return True
+_LEAST_ROWS = 30
+# A second of work pays for this many cells of the table, up to what memory allows.
+_CELLS_PER_SECOND, _MOST_CELLS, _ROW_CELLS, _LEAST_SAMPLE = 250_000, 3 * 10**7, 60, 5000
+_LEAST_EFFORT, _EFFORT_STEP = 0.25, 0.9
+_SLACK, _SCREENED_ROWS = 1.25, 1000
+_SURVIVING = 0.8  # of the draws' work is usually left after the first fold
+_SHARE_PER_SEED, _MOST_SEEDS = 0.1, 3
 
 
-def candidates(plan: Plan) -> list[Run]:
-    """The runs of every family with a part in the blend. Of the objectives, ERM's if it has any."""
-    objectives = {"erm"} if "erm" in plan.draws else set(plan.config.objectives)
-    return [
-        run
-        for run in plan.runs
-        if plan.family(run).blend_group
-        and (plan.method(run.id) in objectives or plan.family(run) is not plan.methods.network)
+class Built(NamedTuple):
+    """A predictor, with what it would have said of held-out rows that had no say in it."""
+
+    predictor: Predictor
+    held_out: HeldOut
+
+
+def build(dataset: Dataset, config: Config, budget: Budget) -> Built:
+    """Trains on the training split. Validation rows, if any, help to choose and to calibrate."""
+    metric = settled_metric(config, dataset)
+    loss = dataclasses.replace(config, metric=metric.name).loss
+    shop = _workshop(dataset, loss, budget)
+    target, final = shop.target, len(shop.folds) - 1
+    judged = [index for index, fold in enumerate(shop.folds) if len(fold.held_out.rows)]
+    draws, shop.effort = _affordable(shop, judged)
+    shop.expected = _expected_cost(shop, draws, judged, shop.effort)
+
+    # The first draw is quick, and is fitted whatever the time, so that there is always a model.
+    shop.run([(draws[0], fold) for fold in range(final + 1)], lambda: None)
+    shop.run([(run, 0) for run in draws], budget.guard(0.3))
+    draws, screened = _screen(shop, shop.fitted(draws, [0]), metric)
+    shop.run(list(itertools.product(draws, judged[1:])), budget.guard(0.6))
+    draws = shop.fitted(draws, judged)
+    shop.forget(range(final))
+    shares = choose_shares(shop.evidence(draws, judged), target, metric)
+
+    # The larger its share, the more seeds a draw gets. Every draw's first comes before the rest.
+    most = shares.max(axis=0)
+    seeds = np.ceil(most / _SHARE_PER_SEED).clip(0, _MOST_SEEDS) if shop.effort > 0.5 else most > 0
+    runs = [
+        _with_seed(draws[index], seed)
+        for seed in range(_MOST_SEEDS)
+        for index in np.argsort(-most, kind="stable")
+        if seed < seeds[index] and (seed == 0 or family_of(draws[index]).is_random)
     ]
+    shop.run([(run, final) for run in runs], budget.guard(1))
+    # A draw that had a share but has no final fit, for lack of time, must give the share up.
+    lost = [run for run in runs if run.id.seed == 0 and (run.id, final) not in shop.fits]
+    if lost:
+        draws = shop.fitted(draws, [final])
+    evidence = shop.evidence(draws, judged)
+    shares = choose_shares(evidence, target, metric) if lost else shares
 
-
-def _is_current(sweep: Sweep) -> bool:
-    if not recommended.read_scores(sweep.workdir, sweep.study):
-        return False
-    try:
-        read_predictor(sweep.workdir / recommended.FOLDER)
-    except UserError:  # it is damaged
-        return False
-    return True
-
-
-def gather(sweep: Sweep, snapshots: Sequence[Snapshot]) -> tuple[Predictor, blend.Evidence]:
-    """Every usable run as a member, and how each does on valid_out."""
-    plan, dataset, target = sweep.plan, sweep.plan.dataset, sweep.plan.dataset.target
-    # valid_in picks the checkpoints, which leaves valid_out fresh for calibration.
-    choices = [(each, best_checkpoint(each.record, "average_in")) for each in snapshots]
-    usable = [(each, choice) for each, choice in choices if choice]
-    members = [Member.of(each, choice.evaluation, 1, plan.config.model) for each, choice in usable]
-    everyone = from_study(sweep.study, RECOMMENDED, members, None, plan.methods.network.own)
-
-    split = dataset.splits["valid_out"]
-    count = min(len(split.rows), _MOST_ROWS, _MOST_VALUES // target.outputs)
-    rows = np.linspace(0, len(split.rows) - 1, count).astype(int)
-    predictions = np.reshape(everyone.each_output(split.inputs[rows]), (-1, count, target.outputs))
-    kept = np.flatnonzero(np.isfinite(predictions).all(axis=(1, 2)))
-    evidence = blend.Evidence(
-        predictions[kept],
-        np.array([plan.family(members[index].run).blend_group for index in kept]),
-        np.array([usable[index][1].score for index in kept]),
-        target.standardise(split.targets)[rows],
-        split.domains.codes[rows],
-        np.asarray(split.periods)[rows] // (2 if len(split.period_starts) > 4 else 1),
-        has_time=bool(split.period),
-        target=target,
-        metric=plan.metric,
+    base = _uncalibrated(shop, dataset)
+    held_out = judge(shop, evidence, screened, base, metric)
+    predictor = Predictor(
+        RECOMMENDED,
+        target,
+        metric.name,
+        ESTIMATES[loss],
+        [*used(dataset.columns), *dataset.context],
+        {"encoding": config.data.encoding, **dataset.readings},
+        _members(shop, draws, shares),
+        radius=None,
+        calibration=calibrate(evidence, shares, base),
+        recipe=VERSION,
+        scores=scores(held_out, target, has_sources=shop.layout.source is not None),
+        notes=[dataset.caveat] if dataset.caveat else [],
     )
-    return dataclasses.replace(everyone, members=[members[index] for index in kept]), evidence
+    return Built(predictor, held_out)
 
 
-def _choose(sweep: Sweep, snapshots: Sequence[Snapshot]) -> Predictor | None:
-    """None if every run diverged."""
-    everyone, evidence = gather(sweep, snapshots)
-    if not everyone.members:
-        return None
-    mixed, radius = blend.choose(evidence), None
-    if not everyone.target.classes:
-        floor = float(sweep.plan.dataset.splits["train"].targets.min())
-        unchosen, targets = map(
-            everyone.target.in_units, (blend.cross_fitted(evidence), evidence.targets[:, None])
+def _workshop(dataset: Dataset, loss: str, budget: Budget) -> Workshop:
+    layout, outputs = Layout.of([*used(dataset.columns), *dataset.context]), dataset.target.outputs
+    if (count := len(dataset.splits["train"].rows)) < _LEAST_ROWS:
+        raise UserError(
+            f"A model needs at least {_LEAST_ROWS} training rows, and there are {count}."
         )
-        radius = blend.calibrate(unchosen, targets, floor)
-    shares = zip(everyone.members, mixed.shares.tolist(), strict=True)
-    chosen = [member._replace(share=share) for member, share in shares if share]
-    return dataclasses.replace(
-        everyone, members=chosen, offset=mixed.offset, radius=radius, recipe=blend.VERSION
+    cells = min(_CELLS_PER_SECOND * budget.work, _MOST_CELLS)
+    most = max(int(cells / (_ROW_CELLS * max(outputs - 1, 1) + layout.width)), _LEAST_SAMPLE)
+    table = examples(dataset.splits["train"], layout, most)
+    parts = [table.take(np.arange(0))] + [
+        examples(dataset.splits[name], layout, most_held_out(outputs) // 2)
+        for name in VALID_SPLITS
+        if name in dataset.splits
+    ]
+    validation = joined(parts)
+    if layout.time:  # rows from within the training period would flatter every member
+        validation = validation.take(validation.inputs[:, layout.time] > 0)
+    folds = [*make_folds(table, layout, outputs), Fold(np.arange(len(table.rows)), validation)]
+    return Workshop(table, folds, layout, dataset.target, loss, budget)
+
+
+def _affordable(shop: Workshop, judged: Sequence[int]) -> tuple[list[Run], float]:
+    """The draws and the effort that the budget pays for. Effort gives way first, and then draws."""
+    draws, effort = list(DRAWS), shop.budget.most_effort
+    while len(draws) > 1 and _expected_cost(shop, draws, judged, effort) > shop.budget.work:
+        if effort > _LEAST_EFFORT:
+            effort *= _EFFORT_STEP
+        else:
+            draws.pop()
+    return draws, effort
+
+
+def _expected_cost(
+    shop: Workshop, draws: Sequence[Run], judged: Sequence[int], effort: float
+) -> float:
+    starts = sum({run.id.model: family_of(run).start_cost for run in draws}.values())
+    later = [*judged[1:], len(shop.folds) - 1]
+    return (
+        starts
+        + shop.cost(itertools.product(draws, [0]), effort)
+        + _SURVIVING * shop.cost(itertools.product(draws, later), effort)
     )
 
 
-def _score(plan: Plan, predictor: Predictor) -> Recommended:
-    """The only use of the test rows, once nothing is left to choose."""
-    data, splits = DeviceData(plan), plan.dataset.splits
-    outputs = functools.cache(lambda name: predictor.outputs(splits[name].inputs))
-    valid, test = (
-        {
-            name: data.score_outputs(predictor.target.as_outputs(outputs(name)), name)
-            for name in names
-        }
-        for names in (VALID_SPLITS, plan.dataset.test_splits)
-    )
-    record = ledger.unscored(plan, data, Run(RECOMMENDED_RUN, {}), [plan.steps])
-    snapshot = ledger.validated(Snapshot(record, {}, {}), 0, valid, dict, data)
-    record = ledger.finished(ledger.tested(snapshot, 0, test)).latest.record
+def _screen(shop: Workshop, draws: list[Run], metric: Metric) -> tuple[list[Run], np.ndarray]:
+    """Drops the poor draws by half of the first fold's rows, and says which rows those were."""
+    rows = shop.folds[0].held_out.rows
+    if len(rows) < _SCREENED_ROWS:
+        return draws, rows[:0]
+    half = np.arange(0, len(rows), 2)
+    is_kept = promising(shop.evidence(draws, [0]).take(half), shop.target, metric, _SLACK)
+    return [draws[0], *itertools.compress(draws[1:], is_kept[1:])], rows[half]
 
-    covered, widths = [], []
-    if predictor.radius:
-        split, predictions = splits["test_out"], predictor.target.in_units(outputs("test_out"))
-        radii = predictor.radius.at(predictions)
-        inside = np.abs(predictions - split.targets) <= radii
-        covered, widths = (
-            np.bincount(split.domains.codes, each).tolist() for each in (inside, 2 * radii)
-        )
-    members = [(*each.run.id, each.share) for each in predictor.members]
-    return Recommended(
-        record, members, predictor.offset * predictor.target.scale, covered, widths, blend.VERSION
+
+def _with_seed(run: Run, seed: int) -> Run:
+    return run._replace(id=run.id._replace(seed=seed))
+
+
+def _members(shop: Workshop, draws: Sequence[Run], shares: np.ndarray) -> list[Member]:
+    """Each draw's shares are split among its seeds."""
+    members, final = [], len(shop.folds) - 1
+    for run, (new, known) in zip(draws, shares.T.tolist(), strict=True):
+        own = shop.fitted((_with_seed(run, seed) for seed in range(_MOST_SEEDS)), [final])
+        members += [
+            shop.fits[each.id, final].member._replace(share=new / len(own), known=known / len(own))
+            for each in own
+            if new or known
+        ]
+    return members
+
+
+def _uncalibrated(shop: Workshop, dataset: Dataset) -> Calibration:
+    target, training = shop.target, dataset.splits["train"]
+    if target.classes:
+        return Calibration()
+    numbers = shop.layout.numbers
+    return Calibration(
+        floor=-target.mean / target.scale if training.targets.min() >= 0 else None,
+        numbers=numbers.tolist(),
+        lows=training.inputs.min(axis=0)[numbers].tolist(),
+        highs=training.inputs.max(axis=0)[numbers].tolist(),
     )

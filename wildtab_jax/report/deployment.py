@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.analysis.results import Results
-from wildtab_jax.core.families import is_helper
+from wildtab_jax.core.families import is_member
 from wildtab_jax.core.metrics import ESTIMATES
 from wildtab_jax.core.records import COVERAGE, RunId
 from wildtab_jax.report.numbers import decimals, number
@@ -53,7 +53,7 @@ def sentences(results: Results) -> list[str]:
     shares = Counter[str]()
     for *fields, share in latest.members:
         method = results.study.method(RunId(*fields))
-        kind = f"{method} network" if is_helper(method) else f"{method} run"
+        kind = f"{method} network" if is_member(method) else f"{method} run"
         counts[kind], shares[kind] = counts[kind] + 1, shares[kind] + share
     parts = ", ".join(
         f"{counts[kind]} {kind}{'s' if counts[kind] > 1 else ''} ({share:.0%})"

@@ -33,15 +33,12 @@ def print_search(console: Console, search: Search) -> None:
 
     for note in search.notes:
         console.print(note)
-    helpers = [name for name, each in plan.methods.by_name.items() if not each.is_compared]
-    asked = {name: draws for name, draws in plan.draws.items() if name not in helpers}
+    asked = plan.draws
     by_draws = {draws: [name for name in asked if asked[name] == draws] for draws in asked.values()}
     budgets = "; ".join(
         f"{draws} draw{'s' * (draws > 1)} of {', '.join(names)}"
         for draws, names in by_draws.items()
     )
-    for name in helpers:
-        budgets += f". {plan.draws[name]} of the runs are {name} networks, for recommended"
     domains = len(plan.dataset.splits["train"].domains.categories)
     rows = math.prod(batch_shape(config.train.batch_size, domains))
     each_fold = f" in each of {len(plans)} folds" if len(plans) > 1 else ""

@@ -5,7 +5,7 @@ import pandas as pd
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.analysis.selection import mean_and_stderr
 from wildtab_jax.analysis.verdict import STALLED, compare_with_erm, stalled_shares
-from wildtab_jax.core.families import is_helper
+from wildtab_jax.core.families import is_member
 from wildtab_jax.core.records import RECOMMENDED, RULES
 from wildtab_jax.report.numbers import change, decimals, gap, number, with_error
 
@@ -155,7 +155,7 @@ def notes(results: Results, rule: str) -> list[str]:
         )
     compared = sum(map(len, results.contenders.values()))
     if (
-        beyond := sum(each.finished and not is_helper(each.id.model) for each in results.records)
+        beyond := sum(each.finished and not is_member(each.id.model) for each in results.records)
         - compared
     ):
         found.append(

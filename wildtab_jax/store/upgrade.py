@@ -93,9 +93,10 @@ def _export_1(export: Json) -> Json:
         "metric": _metric_1(export["classes"]),
         "estimates": "",  # its loss was not stored
         "recipe": 1 if export["name"] == "recommended" else None,
-        "members": [each | {"model": export["model"]} for each in export["members"]],
+        "members": [each | {"model": export["model"], "known": None} for each in export["members"]],
         "encodings": [_encoding_1(each, reading["decimal"]) for each in export["encodings"]],
         "reading": {"encoding": reading["encoding"]},
+        "calibration": None,
         "weights_sha256": None,
     }
 

@@ -3,17 +3,18 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from wildtab_jax.core.plain import from_plain
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
+from wildtab_jax.data.encoding.context import Bin, Label, Moment
 from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.data.reading.column import map_columns
 
-Encoding = Number | Category | Calendar | Gap
-_KINDS = {each.__name__.lower(): each for each in (Number, Category, Calendar, Gap, Ignored)}
+Encoding = Number | Category | Calendar | Gap | Label | Bin | Moment
+_KINDS = {each.__name__.lower(): each for each in (*get_args(Encoding), Ignored)}
 _NAMED = 3
 
 

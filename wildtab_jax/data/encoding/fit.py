@@ -27,7 +27,7 @@ ID_OR_TEXT = "an id or free text, with too few repeated values"
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|index|key|code|no|nr)\W*$|^(unnamed|column \d))|[a-z](Id|ID)$"
 )
-_MAX_LEVELS, _MAX_KNOWN_LEVELS, _MAX_UNITS = 64, 50_000, 5
+MAX_LEVELS, _MAX_KNOWN_LEVELS, _MAX_UNITS = 64, 50_000, 5
 _CODE = re.compile(r"\s*\d+[A-Z]+\s*")  # such as 9E or 4WD
 _NOISE = 1e-12  # of a value's size, as between 0.3 and 0.1 + 0.2
 
@@ -50,9 +50,7 @@ def fit_column(column: Column, rows: np.ndarray, settings: Data) -> Number | Cat
     if (is_stray := reading.strays(column)[rows]).any():
         cells, _, counts = column.counts(rows[is_stray])
         common = {label_key(cells[index]) for index in np.flatnonzero(counts >= MIN_LEVEL_ROWS)}
-        reading = dataclasses.replace(
-            reading, words=(*reading.words, *sorted(common)[:_MAX_LEVELS])
-        )
+        reading = dataclasses.replace(reading, words=(*reading.words, *sorted(common)[:MAX_LEVELS]))
     return fit_number(column, rows, reading)
 
 
@@ -88,7 +86,7 @@ def _fit_category(column: Column, rows: np.ndarray, settings: Data) -> Category 
     if len(groups) == 1:
         return Ignored(column.name, "empty in training" if "" in groups else "constant in training")
     counts = Counter({key: groups[key].total() for key in sorted(groups)})
-    levels = sorted(key for key, rows in counts.most_common(_MAX_LEVELS) if rows >= MIN_LEVEL_ROWS)
+    levels = sorted(key for key, rows in counts.most_common(MAX_LEVELS) if rows >= MIN_LEVEL_ROWS)
     if len(levels) < 2:
         return Ignored(column.name, ID_OR_TEXT)
     total = sum(counts[key] for key in levels)

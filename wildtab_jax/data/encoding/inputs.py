@@ -10,7 +10,7 @@ from wildtab_jax.data.encoding.quantity import Quantity, among_words
 from wildtab_jax.data.reading.column import Column, Positions
 from wildtab_jax.data.reading.numbers import parse_cell
 
-_LINEAR_RANGE = 6.0  # standard deviations
+LINEAR_RANGE = 6.0  # standard deviations
 _FLAGS = {"false": "0", "true": "1", "0": "false", "1": "true"}
 
 
@@ -52,9 +52,9 @@ class Number:
         scores = (numbers - self.mean) / self.scale
         scores[missing] = 0
         # Beyond the linear range values keep their order, but grow only as a logarithm.
-        far = np.abs(scores) > _LINEAR_RANGE
-        excess = np.abs(scores[far]) - _LINEAR_RANGE
-        scores[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scores[far])
+        far = np.abs(scores) > LINEAR_RANGE
+        excess = np.abs(scores[far]) - LINEAR_RANGE
+        scores[far] = np.copysign(LINEAR_RANGE + np.log1p(excess), scores[far])
         low, high = self.extremes
         slack = 1e-6 * self.scale  # for a value that has been through single precision
         unfamiliar = (numbers < low - slack) | (numbers > high + slack) | is_stray

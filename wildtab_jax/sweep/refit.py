@@ -1,4 +1,4 @@
-"""A predictor's members, trained again on every row."""
+"""A method's chosen runs, trained again on every row."""
 
 import dataclasses
 import itertools
@@ -70,6 +70,5 @@ def refit(predictor: Predictor, config: Config, whole: Dataset, console: Console
         reading={**predictor.reading, **whole.readings},
         target=whole.target,
         encodings=used(whole.columns),
-        offset=0.0,  # it stood for the drift up to rows that are now trained on
         notes=[*predictor.notes, caveat],
     )

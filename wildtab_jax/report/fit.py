@@ -1,0 +1,91 @@
+"""What `wildtab fit` says of its model, in the terminal and on its page."""
+
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+from rich.console import Console
+
+from wildtab_jax.core.console import print_table
+from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.core.records import COVERAGE
+from wildtab_jax.data.dataset import Dataset
+from wildtab_jax.predict.predictor import Predictor
+from wildtab_jax.report.numbers import decimals, number
+
+_KINDS = {"new_sources": "new sources", "known_sources": "known sources", "held_out": "held out"}
+_HARDLY = 0.97  # of a constant's error
+
+
+def quality_table(predictor: Predictor) -> pd.DataFrame:
+    """A row for each kind of held-out row that there was."""
+    scores, metric = predictor.scores, METRICS[predictor.metric]
+    digits, rows = decimals(v for k, v in scores.items() if k.endswith(metric.name)), []
+    for kind, (error, constant) in _errors(predictor).items():
+        row = {"rows of": _KINDS[kind], "rows": f"{scores[f'{kind}_rows']:,.0f}"}
+        row[metric.title] = number(metric.flip(error), digits)
+        row["of a constant"] = number(metric.flip(constant), digits)
+        if f"{kind}_coverage" in scores:
+            row[f"{COVERAGE:.0%} intervals cover"] = f"{scores[f'{kind}_coverage']:.0%}"
+            row["mean width"] = number(scores[f"{kind}_width"], digits)
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def sentences(predictor: Predictor) -> list[str]:
+    """How good the model is, and what it predicts."""
+    metric, said = METRICS[predictor.metric], []
+    for kind, (error, constant) in _errors(predictor).items():
+        where = "held-out rows" if kind == "held_out" else _KINDS[kind]
+        if error < _HARDLY * constant:
+            gain = f"{1 - error / constant:.0%} less error than a constant"
+        else:
+            gain = f"{'hardly less' if error < constant else 'no less'} error than a constant"
+        said.append(f"On {where} its {metric.title} is {metric.flip(error):.4g}, which is {gain}.")
+    return [*said, f"Each prediction is the {predictor.estimates}.", *predictor.notes]
+
+
+def members_table(predictor: Predictor) -> pd.DataFrame:
+    counts, new, known = Counter[str](), Counter[str](), Counter[str]()
+    for member in predictor.members:
+        noun = member.family({}).noun
+        counts[noun] += 1
+        new[noun] += member.shares[0]
+        known[noun] += member.shares[1]
+    rows = [(noun, counts[noun], f"{new[noun]:.0%}", f"{known[noun]:.0%}") for noun in counts]
+    table = pd.DataFrame(rows, columns=["kind", "members", "share for new sources", "for known"])
+    has_sources = "held_out_rows" not in predictor.scores
+    return (
+        table if has_sources else table.iloc[:, :3].set_axis(["kind", "members", "share"], axis=1)
+    )
+
+
+def print_summary(predictor: Predictor, console: Console) -> None:
+    console.print()
+    print_table(console, quality_table(predictor))
+    console.print(*sentences(predictor), sep="\n")
+
+
+def write_page(predictor: Predictor, dataset: Dataset, folder: Path) -> None:
+    from wildtab_jax.report.page import render
+
+    page = render(
+        "fit.html",
+        target=predictor.target.name,
+        rows=f"{len(dataset.splits['train'].rows):,}",
+        answer=sentences(predictor),
+        notes=dataset.notes,
+        images={},
+        tables={"quality": quality_table(predictor), "members": members_table(predictor)},
+    )
+    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+
+
+def _errors(predictor: Predictor) -> dict[str, tuple[float, float]]:
+    """The model's and a constant's, for each kind of held-out row."""
+    scores, metric = predictor.scores, METRICS[predictor.metric]
+    return {
+        kind: tuple(metric.flip(scores[f"{kind}_{who}{metric.name}"]) for who in ("", "constant_"))
+        for kind in _KINDS
+        if f"{kind}_{metric.name}" in scores
+    }
