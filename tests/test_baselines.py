@@ -162,7 +162,7 @@ def test_thresholds_do_not_give_away_the_cells_around_them():
 def test_xgboost_predicts_training_rows_as_it_would_with_thresholds_on_cells(monkeypatch, loss):
     problem = make_problem(3000, loss)
     moved = BASELINES["xgboost"].fit(problem, TREES)
-    monkeypatch.setattr("wildtab_jax.baselines.trees._xgboost_bins", lambda _: None)
+    monkeypatch.setattr("wildtab_jax.baselines.trees.xgboost_bins", lambda _: None)
     plain = BASELINES["xgboost"].fit(problem, TREES)
     assert all(thresholds_on_cells("xgboost", plain.weights(15), problem.inputs))
     assert not any(thresholds_on_cells("xgboost", moved.weights(15), problem.inputs))
@@ -195,13 +195,12 @@ def test_cells_with_no_number_between_them_are_not_parted(model):
 
 @pytest.mark.parametrize("model", ["xgboost", "catboost"])
 def test_no_threshold_in_a_workdir_or_an_export_is_a_training_cell(project, tmp_path, model):
-    project.search(SETTINGS | {"baselines": model, "recommend": True})
+    project.search(SETTINGS | {"baselines": model})
     table = make_table()
     training = table.iloc[api.load(project.workdir).splits.query("split == 'train'")["row"]]
     api.export(project.workdir, tmp_path / "refit", method=model, refit=True, quiet=True)
     for predictor, rows in (
         (api.load_predictor(project.workdir, method=model), training),
-        (api.load_predictor(project.workdir), training),
         (api.load_predictor(tmp_path / "refit"), table),
     ):
         columns = {name: column_of(rows[name], name) for name in rows}

@@ -46,17 +46,18 @@ def test_every_registered_family_is_found(name):
 
 
 def test_a_new_family_takes_only_its_class_and_its_registration(tmp_path, monkeypatch):
-    class Blended(Constant):
-        blend_group = "flat"
+    class Flat(Constant):
+        pass
 
-    monkeypatch.setattr("wildtab_jax.baselines.constant.Blended", Blended, raising=False)
-    entry = families.Entry(families.Role.BASELINE, "baselines.constant:Blended")
+    monkeypatch.setattr("wildtab_jax.baselines.constant.Flat", Flat, raising=False)
+    entry = families.Entry(families.Role.BASELINE, "baselines.constant:Flat")
     monkeypatch.setitem(families.REGISTRY, "flat", entry)
-    noise = TABLE.assign(y=np.random.default_rng(0).normal(size=len(TABLE)))
-    report = compare(tmp_path / "work", ["flat"], noise, recommend=True)
+    report = compare(tmp_path / "work", ["flat"])
     assert "flat" in report.verdict.index
-    exported = api.export(report.workdir, tmp_path / "export", refit=True, data=noise, quiet=True)
-    assert "flat" in [each.run.id.model for each in exported.members]
+    exported = api.export(
+        report.workdir, tmp_path / "export", method="flat", refit=True, data=TABLE, quiet=True
+    )
+    assert exported.predict(TABLE)["prediction"][0] == pytest.approx(TABLE["y"].median())
 
 
 def test_one_predictor_may_hold_networks_of_different_architectures(tmp_path):

@@ -91,10 +91,6 @@ def test_transformers_match():
         np.testing.assert_allclose(got.record.metrics["valid_in"]["mae"], expected, rtol=1e-4)
 
 
-def test_residual_networks_have_a_program_of_their_own():
-    assert_as_alone(DEPTHS | {"recommend": True}, programs=2)
-
-
 class Stack(nn.Module):
     width: int
     blocks: int = 1

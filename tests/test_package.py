@@ -75,5 +75,5 @@ def test_a_built_wheel_runs_from_an_empty_folder(tmp_path):
         "--config.train.steps=20",
     ]
     subprocess.run(command, cwd=empty, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
-    assert len(pd.read_csv(empty / "runs/flights/runs.csv")) == 4  # with a residual network
+    assert len(pd.read_csv(empty / "runs/flights/runs.csv")) == 3
     assert str(site) in (empty / "runs/flights/study.json").read_text()

@@ -289,17 +289,19 @@ def test_a_refit_learns_from_the_latest_rows_and_says_where_its_scores_are_from(
     table = make_table()
     late = table["day"] > table["day"].quantile(0.8)
     table.assign(y=table["y"] + 9 * late, a=table["a"] + 5 * late).to_parquet(project.table)
-    project.search({"recommend": True, "baselines": "xgboost", "search.space.trees": 8})
+    project.search({"baselines": "xgboost", "search.space.trees": 8})
     export = project.workdir.with_name("export")
     printed = project.command(
-        "export", f"--workdir={project.workdir}", f"--output={export}", "--refit"
+        "export",
+        f"--workdir={project.workdir}",
+        f"--output={export}",
+        "--refit",
+        "--method=xgboost",
     )
-    before, after = api.load_predictor(project.workdir), api.load_predictor(export)
+    before = api.load_predictor(project.workdir, method="xgboost")
+    after = api.load_predictor(export)
     assert "3,000 rows" in printed and "before the refit" in after.notes[-1]
     assert (after.scores, after.radius) == (before.scores, before.radius)
-    assert [each[:2] for each in after.members if each.run.id.model != "xgboost"] == [
-        each[:2] for each in before.members if each.run.id.model != "xgboost"
-    ]
     rows = pd.read_parquet(project.table)[late]
     old, new = (
         (each.predict(rows)["prediction"] - rows["y"]).abs().mean() for each in (before, after)
@@ -308,7 +310,7 @@ def test_a_refit_learns_from_the_latest_rows_and_says_where_its_scores_are_from(
 
 
 def test_an_own_model_is_asked_for_and_checked(project):
-    search(project, MINE + CONFIG, "--config.recommend=true")
+    search(project, MINE + CONFIG)
     config, output = project.table.with_name("config.py"), project.table.with_name("out.csv")
     flags = (
         "predict",
@@ -316,7 +318,7 @@ def test_an_own_model_is_asked_for_and_checked(project):
         f"--input={project.table}",
         f"--output={output}",
     )
-    for method in ("recommended", "shrink"):
+    for method in ("shrink",):
         config.write_text(MINE + CONFIG)
         assert "--config=FILE" in project.command(*flags, f"--method={method}", code=2)
         project.command(*flags, f"--method={method}", f"--config={config}")

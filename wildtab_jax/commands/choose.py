@@ -11,7 +11,7 @@ from wildtab_jax.analysis.selection import best_per_seed
 from wildtab_jax.config import Config, freeze
 from wildtab_jax.core.errors import UserError, unknown
 from wildtab_jax.core.families import REGISTRY, Role, family_names, own_code_needed
-from wildtab_jax.core.records import OBJECTIVE_NAMES, RECOMMENDED
+from wildtab_jax.core.records import KINDS, OBJECTIVE_NAMES, RECOMMENDED
 from wildtab_jax.predict.folder import DESCRIPTION, read_predictor
 from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.predictor import Predictor, Radius, from_study
@@ -85,8 +85,16 @@ def stored_config(study: Study, predictor: Predictor, own: Mapping[str, Any]) ->
 
 
 def describe(predictor: Predictor) -> str:
-    score = predictor.scores.get(f"test_out_{predictor.metric}", float("nan"))
-    headline = f"The predictor is {predictor.name}, with test_out {predictor.metric} {score:.4g}."
+    kinds = (
+        {"test_out": "on test_out"} if f"test_out_{predictor.metric}" in predictor.scores else KINDS
+    )
+    scores = [
+        f"{predictor.scores[name]:.4g} {where}"
+        for kind, where in kinds.items()
+        if (name := f"{kind}_{predictor.metric}") in predictor.scores
+    ]
+    measured = f", with {predictor.metric} {' and '.join(scores)}" if scores else ""
+    headline = f"The predictor is {predictor.name}{measured}."
     meaning = [f"Each prediction is the {predictor.estimates}."] if predictor.estimates else []
     return " ".join([headline, *meaning, *predictor.notes])
 

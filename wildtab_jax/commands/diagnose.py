@@ -63,7 +63,7 @@ def profile_for(predictor: Predictor, training: Rows, config: Config) -> Profile
 
 
 def rows_of(split: Split) -> Rows:
-    return Rows(split.inputs, split.targets, split.domains if split.sources else None)
+    return Rows(split.with_context(), split.targets, split.domains if split.sources else None)
 
 
 def _diagnose(

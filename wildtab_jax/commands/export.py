@@ -1,6 +1,5 @@
 """`wildtab export`: a predictor as a small folder, trained again on every row if asked."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from wildtab_jax.commands.choose import (
     load_predictor,
     stored_config,
 )
-from wildtab_jax.config import IN_MEMORY
+from wildtab_jax.config import IN_MEMORY, freeze
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.files import atomic, check_new_folder
 from wildtab_jax.data.dataset import Dataset
@@ -87,4 +86,5 @@ def _whole(
             "This search was run on a DataFrame. Name its table with --input, or data=."
         )
     path, frame = (data, None) if isinstance(data, str) else (study.data.path, data)
-    return load_whole(dataclasses.replace(study.config.data, path=path), frame, columns)
+    settings = freeze({"data": vars(study.config.data) | {"path": path}}).data
+    return load_whole(settings, frame, columns)

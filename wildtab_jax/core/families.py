@@ -1,7 +1,7 @@
 """The model families. To add one, write its class and list it in `REGISTRY`.
 
-A family owns its search space, its fitting, what is stored of it, its loading and its part in a
-blend. The registry only says where each is, so that a name is checked before JAX is imported.
+A family owns its search space, its fitting, what is stored of it and its loading.
+The registry only says where each is, so that a name is checked before JAX is imported.
 """
 
 import dataclasses
@@ -33,11 +33,13 @@ class Entry(NamedTuple):
 
     Attributes:
         fields: Those of `model` that it alone uses. With any, a config file's width is not for it.
+        noun: What a member is called in a report.
     """
 
     role: Role
     path: str
     fields: tuple[str, ...] = ()
+    noun: str = ""
 
 
 CONSTANT = "constant"  # what every other model must beat
@@ -52,11 +54,11 @@ REGISTRY = {
     "ridge": Entry(Role.BASELINE, "baselines.linear:Ridge"),
     "xgboost": Entry(Role.BASELINE, "baselines.trees:XGBoost"),
     "catboost": Entry(Role.BASELINE, "baselines.trees:CatBoost"),
-    "linear_member": Entry(Role.MEMBER, "members.linear:LinearMember"),
-    "trees_member": Entry(Role.MEMBER, "members.trees:TreesMember"),
-    "network_member": Entry(Role.MEMBER, "members.network:NetworkMember"),
+    "linear_member": Entry(Role.MEMBER, "members.linear:LinearMember", noun="linear model"),
+    "trees_member": Entry(Role.MEMBER, "members.trees:TreesMember", noun="boosted tree model"),
+    "network_member": Entry(Role.MEMBER, "members.network:NetworkMember", noun="network"),
     # Of the recipe's first version, whose workdirs and exports hold some.
-    "residual": Entry(Role.MEMBER, "models.residual:ResidualFamily"),
+    "residual": Entry(Role.MEMBER, "models.residual:ResidualFamily", noun="residual network"),
 }
 
 

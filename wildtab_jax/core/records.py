@@ -29,6 +29,12 @@ PAPER_OBJECTIVES = (
 )
 OBJECTIVE_NAMES = (*PAPER_OBJECTIVES, "anchor", "c_mixup")
 RECOMMENDED = "recommended"
+# The kinds of row that the recipe holds out, as its scores name them and as a sentence does.
+KINDS = {
+    "new_sources": "on new sources",
+    "known_sources": "on known sources",
+    "held_out": "on held-out rows",
+}
 COVERAGE = 0.9  # of prediction intervals
 RULES = ("average_out", "average_in", "worst_out", "worst_in")
 

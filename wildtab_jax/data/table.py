@@ -11,7 +11,7 @@ from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.target import CLASSIFICATION, Target
 from wildtab_jax.data.context import fit_context
 from wildtab_jax.data.dataset import Dataset, Inputs, Role, Rows, assemble, encode_inputs
-from wildtab_jax.data.encoding.calendar import Gap
+from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.columns import Encoding, used
 from wildtab_jax.data.encoding.fit import DROPPED, ID_NAME, ID_OR_TEXT, ROW_NUMBER, fit_column
 from wildtab_jax.data.encoding.fit_dates import with_dates
@@ -215,7 +215,7 @@ def input_cells(table: Table, dataset: Dataset) -> pd.DataFrame:
             cells[each.column] = (
                 column.text.spellings.take(column.text.codes[rows]).to_pandas().array
             )
-        else:
+        elif isinstance(each, Gap | Calendar):
             reading = each.readings[0] if isinstance(each, Gap) else each.reading
             cells[each.column] = reading.read(column, rows)
     return pd.DataFrame(cells, rows).replace("", None)

@@ -30,7 +30,6 @@ class MemberFamily(Family):
     Its `effort` is 1 for a fit of the usual length. Costs are in seconds of one reference core.
     """
 
-    noun: ClassVar[str]
     is_random: ClassVar[bool] = True  # whether another seed gives another fit
     start_cost: ClassVar[float] = 0  # of importing or compiling, which cannot be cut short
 

@@ -10,7 +10,6 @@ from wildtab_jax.members.problem import Problem, apply_linear
 
 
 class LinearMember(MemberFamily):
-    noun = "linear model"
     is_random = False
 
     def cost(self, hparams: Mapping[str, float], size: Size, effort: float) -> float:

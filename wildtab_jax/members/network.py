@@ -38,7 +38,8 @@ class Member(Network):
     def __call__(
         self, x: jax.Array, hparams: Hparams, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        features, measures, source = jnp.split(x, [x.shape[1] - 1 - self.measures, x.shape[1] - 1], 1)
+        last = x.shape[1] - 1
+        features, measures, source = jnp.split(x, [last - self.measures, last], axis=1)
         # Which features the layers and the linear path take, and which tell of the source.
         deep, straight, telling = self.get_variable("constants", "masks")
         if train:
@@ -62,7 +63,6 @@ class Member(Network):
 
 
 class NetworkMember(MemberFamily):
-    noun = "network"
     start_cost = 3.0
 
     def cost(self, hparams: Mapping[str, float], size: Size, effort: float) -> float:

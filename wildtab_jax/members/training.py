@@ -55,7 +55,8 @@ def train(
         )
 
     sizes = problem.period_sizes(run.hparams["recency"]).astype(np.uint32)
-    table = TrainTable(*problem.once("table", on_device), len(rows) - sizes, sizes)
+    inputs, targets = problem.once("table", on_device)
+    table = TrainTable(inputs, targets, *jax.device_put((len(rows) - sizes, sizes)))
     shape_of = "cross_entropy" if problem.loss == SOFTMAX else "mse"
     program = Program(network, _cosine_erm(problem.loss), shape_of, BATCH_ROWS)
     hparams = {name: np.float32(run.hparams[name]) for name in _TRACED}

@@ -17,7 +17,6 @@ _BINS = 128
 
 
 class TreesMember(MemberFamily):
-    noun = "set of boosted trees"
     start_cost = 0.7
 
     def cost(self, hparams: Mapping[str, float], size: Size, effort: float) -> float:

@@ -3,7 +3,7 @@
 A view is plain arrays, which each member stores among its weights:
 
     keep      [input] which of the encoded inputs pass through, in order
-    bent      [skewed] which of those are skewed, and `bends` has their zeros, knees, means and scales
+    bent      [skewed] which of those are skewed; `bends` has their zeros, knees, means and scales
     time      the time's place in an encoded row, or none; `clock` has two caps, a mean and a scale
     labels    [label] the places of the label indices, of which a source's is the last
     history_N [level, output] what label N's levels have added to a linear fit

@@ -55,8 +55,8 @@ def predict_files(
         if writing is None:
             raise UserError(f"{source} has a header, but no rows.")
         writing.result()
-    source = {each.column for each in predictor.encodings if getattr(each, "is_source", False)}
+    sources = {each.column for each in predictor.encodings if getattr(each, "is_source", False)}
     for name in sorted(absent):
-        taken = "from a new source" if name in source else "from a little after training"
+        taken = "from a new source" if name in sources else "from a little after training"
         notes.append(f"The input has no {name!r}, so its rows are taken to be {taken}.")
     return Written(rows, flagged, notes)

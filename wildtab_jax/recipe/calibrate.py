@@ -38,7 +38,7 @@ def calibrate(evidence: Evidence, shares: np.ndarray, base: Calibration) -> Cali
 
 
 def interval_scores(bounds: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each row's width plus its penalty for a miss (Gneiting and Raftery, 2007). Lower is better."""
+    """Each row's width plus its penalty for a miss (Gneiting and Raftery, 2007)."""
     lower, upper = bounds
     return upper - lower + np.maximum(np.maximum(lower - targets, targets - upper), 0) / _TAIL
 

@@ -28,7 +28,7 @@ class Examples(NamedTuple):
     sources: np.ndarray
     rows: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Examples":
+    def take(self, rows: np.ndarray | slice) -> "Examples":
         return Examples(*(each[rows] for each in self))
 
 

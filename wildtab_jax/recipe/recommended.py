@@ -1,6 +1,7 @@
 """A search's `recommended` row: the recipe on its training and validation rows, then scored."""
 
 import functools
+import hashlib
 
 import numpy as np
 from filelock import FileLock
@@ -45,13 +46,19 @@ def share_of_work(steps: int) -> float:
 
 
 def _is_current(sweep: Sweep) -> bool:
-    if not recommended.read_scores(sweep.workdir, sweep.study):
+    scores = recommended.read_scores(sweep.workdir, sweep.study)
+    if not scores or scores.context not in ("", _context_digest(sweep.plan)):
         return False
     try:
         read_predictor(sweep.workdir / recommended.FOLDER)
     except UserError:  # it is damaged
         return False
     return True
+
+
+def _context_digest(plan: Plan) -> str:
+    parts = (split.context for split in plan.dataset.splits.values() if split.context is not None)
+    return hashlib.sha256(b"".join(each.tobytes() for each in parts)).hexdigest()
 
 
 def _score(plan: Plan, predictor: Predictor) -> Recommended:
@@ -77,4 +84,4 @@ def _score(plan: Plan, predictor: Predictor) -> Recommended:
             np.bincount(split.domains.codes, each).tolist() for each in (inside, upper - lower)
         )
     members = [(*each.run.id, each.share) for each in predictor.members if each.share]
-    return Recommended(record, members, 0.0, covered, widths, VERSION)
+    return Recommended(record, members, 0.0, covered, widths, VERSION, _context_digest(plan))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wildtab_jax.analysis.results import Results
-from wildtab_jax.core.families import is_member
+from wildtab_jax.core.families import REGISTRY, is_member
 from wildtab_jax.core.metrics import ESTIMATES
 from wildtab_jax.core.records import COVERAGE, RunId
 from wildtab_jax.report.numbers import decimals, number
@@ -49,11 +49,10 @@ def coverage_table(results: Results) -> pd.DataFrame:
 def sentences(results: Results) -> list[str]:
     if not results.recommended:
         return []
-    latest, counts = results.recommended[-1], Counter[str]()
-    shares = Counter[str]()
+    latest, counts, shares = results.recommended[-1], Counter[str](), Counter[str]()
     for *fields, share in latest.members:
         method = results.study.method(RunId(*fields))
-        kind = f"{method} network" if is_member(method) else f"{method} run"
+        kind = REGISTRY[method].noun if is_member(method) else f"{method} run"
         counts[kind], shares[kind] = counts[kind] + 1, shares[kind] + share
     parts = ", ".join(
         f"{counts[kind]} {kind}{'s' if counts[kind] > 1 else ''} ({share:.0%})"

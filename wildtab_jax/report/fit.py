@@ -1,19 +1,19 @@
 """What `wildtab fit` says of its model, in the terminal and on its page."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
 
 from wildtab_jax.core.console import print_table
+from wildtab_jax.core.families import REGISTRY
 from wildtab_jax.core.metrics import METRICS
-from wildtab_jax.core.records import COVERAGE
+from wildtab_jax.core.records import COVERAGE, KINDS
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.report.numbers import decimals, number
 
-_KINDS = {"new_sources": "new sources", "known_sources": "known sources", "held_out": "held out"}
 _HARDLY = 0.97  # of a constant's error
 
 
@@ -22,7 +22,7 @@ def quality_table(predictor: Predictor) -> pd.DataFrame:
     scores, metric = predictor.scores, METRICS[predictor.metric]
     digits, rows = decimals(v for k, v in scores.items() if k.endswith(metric.name)), []
     for kind, (error, constant) in _errors(predictor).items():
-        row = {"rows of": _KINDS[kind], "rows": f"{scores[f'{kind}_rows']:,.0f}"}
+        row = {"scored": KINDS[kind], "rows": f"{scores[f'{kind}_rows']:,.0f}"}
         row[metric.title] = number(metric.flip(error), digits)
         row["of a constant"] = number(metric.flip(constant), digits)
         if f"{kind}_coverage" in scores:
@@ -36,19 +36,23 @@ def sentences(predictor: Predictor) -> list[str]:
     """How good the model is, and what it predicts."""
     metric, said = METRICS[predictor.metric], []
     for kind, (error, constant) in _errors(predictor).items():
-        where = "held-out rows" if kind == "held_out" else _KINDS[kind]
         if error < _HARDLY * constant:
             gain = f"{1 - error / constant:.0%} less error than a constant"
         else:
             gain = f"{'hardly less' if error < constant else 'no less'} error than a constant"
-        said.append(f"On {where} its {metric.title} is {metric.flip(error):.4g}, which is {gain}.")
+        score = f"{metric.title} is {metric.flip(error):.4g}"
+        said.append(f"{KINDS[kind].capitalize()} its {score}, which is {gain}.")
     return [*said, f"Each prediction is the {predictor.estimates}.", *predictor.notes]
 
 
 def members_table(predictor: Predictor) -> pd.DataFrame:
-    counts, new, known = Counter[str](), Counter[str](), Counter[str]()
+    counts, new, known = (
+        Counter[str](),
+        defaultdict[str, float](float),
+        defaultdict[str, float](float),
+    )
     for member in predictor.members:
-        noun = member.family({}).noun
+        noun = REGISTRY[member.run.id.model].noun
         counts[noun] += 1
         new[noun] += member.shares[0]
         known[noun] += member.shares[1]
@@ -86,6 +90,6 @@ def _errors(predictor: Predictor) -> dict[str, tuple[float, float]]:
     scores, metric = predictor.scores, METRICS[predictor.metric]
     return {
         kind: tuple(metric.flip(scores[f"{kind}_{who}{metric.name}"]) for who in ("", "constant_"))
-        for kind in _KINDS
+        for kind in KINDS
         if f"{kind}_{metric.name}" in scores
     }

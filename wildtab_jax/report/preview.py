@@ -11,7 +11,7 @@ from wildtab_jax.core.metrics import ESTIMATES
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.columns import Encoding
-from wildtab_jax.data.encoding.inputs import Category, Ignored
+from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
 from wildtab_jax.planning.search import Search
 from wildtab_jax.trainer.sampling import batch_shape
 
@@ -59,7 +59,9 @@ def _print_columns(console: Console, dataset: Dataset) -> None:
     columns = sorted(dataset.columns, key=lambda each: isinstance(each, Ignored))
     for each in columns[:_COLUMNS_LISTED]:
         if isinstance(each, Ignored):
-            table.add_row(repr(each.column), "not used", each.reason)
+            is_used = any(other.column == each.column for other in dataset.context)
+            why = "labels, for recommended alone" if is_used else each.reason
+            table.add_row(repr(each.column), "input" if is_used else "not used", why)
         else:
             table.add_row(repr(each.column), "input", _describe(each))
     if rest := Counter(type(each).__name__.lower() for each in columns[_COLUMNS_LISTED:]):
@@ -75,6 +77,7 @@ def _describe(encoding: Encoding) -> str:
         return f"calendar: {', '.join(encoding.cycles)}"
     if isinstance(encoding, Gap):
         return f"days from {encoding.origin!r}"
+    assert isinstance(encoding, Number)
     missing = ", some missing" if encoding.flags_missing else ""
     unit = f" in {encoding.reading.unit!r}" if encoding.reading.unit else ""
     comma = ", with decimal commas" if encoding.reading.decimal == "," else ""

@@ -1,12 +1,13 @@
 """The recommended predictor's scores, which lie beside its export in the workdir."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from wildtab_jax.core.families import is_member
 from wildtab_jax.core.records import RECOMMENDED_RUN, Record, Run
 from wildtab_jax.store.study import Study
 from wildtab_jax.store.upgrade import name_metrics
@@ -20,11 +21,12 @@ class Recommended(NamedTuple):
 
     Attributes:
         record: As of a run with one evaluation.
-        members: The fields of each one's `RunId`, and then its share.
-        offset: Added to every prediction, in the target's units.
+        members: The fields of each one's `RunId`, and then its share for a new source.
+        offset: Added to every prediction, by the recipe's first version.
         covered: For each test_out domain, the rows within their intervals. Empty for classes.
         widths: Likewise, the sum of those intervals' widths.
         recipe: The version of the recipe that built it.
+        context: A digest of what it knew of the rows beyond the study's inputs.
     """
 
     record: Record
@@ -33,6 +35,7 @@ class Recommended(NamedTuple):
     covered: Sequence[float]
     widths: Sequence[float]
     recipe: int = 1
+    context: str = ""
 
 
 def write_scores(folder: Path, study: Study, scores: Recommended) -> None:
@@ -45,17 +48,17 @@ def write_scores(folder: Path, study: Study, scores: Recommended) -> None:
         split: np.column_stack(list(named[split].values())).tolist() for split in named
     }
     record["metric_names"] = list(named["test_out"])
-    content = scores._asdict() | {"record": record, "basis": _basis(study)}
+    content = scores._asdict() | {"record": record, "basis": [study.fingerprint]}
     (folder / _FILE).write_text(json.dumps(content), encoding="utf-8")
 
 
 def read_scores(workdir: Path, study: Study) -> Recommended | None:
-    """None unless there is one, and it was built from the runs that the study asks for."""
+    """None unless there is one, and it belongs to this study."""
     try:
         content = json.loads((workdir / FOLDER / _FILE).read_text(encoding="utf-8"))
     except (FileNotFoundError, ValueError):  # a search builds it again
         return None
-    if content.pop("basis") != _basis(study):
+    if not _holds(content.pop("basis"), study):
         return None
     arrays: dict[str, Any] = {
         field: {
@@ -72,5 +75,12 @@ def read_scores(workdir: Path, study: Study) -> Recommended | None:
     )
 
 
-def _basis(study: Study) -> Any:
-    return [study.fingerprint, dict(study.draws), study.config.search.seeds]
+def _holds(basis: list, study: Study) -> bool:
+    """The recipe's first version blended the search's runs, and so also names their numbers."""
+
+    def compared(draws: Mapping[str, int]) -> dict[str, int]:
+        return {name: count for name, count in draws.items() if not is_member(name)}
+
+    fingerprint, *runs = basis
+    asked = compared(study.draws), study.config.search.seeds
+    return fingerprint == study.fingerprint and (not runs or (compared(runs[0]), runs[1]) == asked)

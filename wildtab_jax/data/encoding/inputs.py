@@ -68,9 +68,9 @@ class Number:
         # With no flag, a missing value shows only as the mean. A round mean may be a real value.
         is_round = np.isclose(self.mean, float(f"{self.mean:.3g}"), rtol=1e-9)
         missing = inputs[:, 1] > 0 if self.flags_missing else (scores == 0) & ~is_round
-        far = np.abs(scores) > _LINEAR_RANGE
-        excess = np.expm1(np.abs(scores[far]) - _LINEAR_RANGE)
-        scores[far] = np.copysign(_LINEAR_RANGE + excess, scores[far])
+        far = np.abs(scores) > LINEAR_RANGE
+        excess = np.expm1(np.abs(scores[far]) - LINEAR_RANGE)
+        scores[far] = np.copysign(LINEAR_RANGE + excess, scores[far])
         return np.where(missing, np.nan, self.mean + self.scale * scores)
 
 
