@@ -33,13 +33,13 @@ def ensure_diagnosis(workdir: Path, study: Study, dataset: Dataset, own: Mapping
         return
     splits, most = dataset.splits, min(_MOST_ROWS, _MOST_VALUES // dataset.width)
     rows = {
-        name: predicted(predictor, rows_of(splits[name]).sample(most))
+        name: predicted(predictor, rows_of(splits[name], predictor).sample(most))
         for name in ("test_in", "valid_out", "test_out", "test_later")
         if name in splits
     }
     if not all(np.isfinite(np.asarray(each.predictions)).all() for each in rows.values()):
         return
-    training = rows_of(splits["train"])
+    training = rows_of(splits["train"], predictor)
     profile = profile_for(predictor, training, study.config)
     scoring = Scoring.by(predictor.metric, profile.rarest)
     promises = _search_promises({name: promise_of(rows[name], scoring) for name in rows})
@@ -62,8 +62,9 @@ def profile_for(predictor: Predictor, training: Rows, config: Config) -> Profile
     return profile_of(training, inputs, predictor.outputs, settings, len(predictor.target.classes))
 
 
-def rows_of(split: Split) -> Rows:
-    return Rows(split.with_context(), split.targets, split.domains if split.sources else None)
+def rows_of(split: Split, predictor: Predictor) -> Rows:
+    inputs = split.with_context() if predictor.calibration else split.inputs
+    return Rows(inputs, split.targets, split.domains if split.sources else None)
 
 
 def _diagnose(
