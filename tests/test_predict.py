@@ -113,7 +113,7 @@ def test_classes_get_probabilities(tmp_path):
 def test_rows_may_come_in_any_form(trained, predict):
     rows = coded_table().query("code != 'x'").head(30)
     expected = trained.predictor.predict(rows)[ADDED].reset_index(drop=True)
-    bare = rows[["kind", "code", "day", "b", "a"]]
+    bare = rows[["kind", "code", "day", "b", "a", "site"]]
     european = "Forecast\n\n" + bare.rename(columns=str.upper).to_csv(
         sep=";", decimal=",", index=False
     )
@@ -271,9 +271,13 @@ def test_an_export_stands_alone_and_holds_no_rows_or_pickles(trained, project):
         "export", f"--workdir={workdir}", f"--output={export}", code=2
     )
     shutil.rmtree(workdir)
-    assert sorted(path.name for path in export.iterdir()) == ["predictor.json", "weights.npz"]
-    assert len((export / "predictor.json").read_text()) < 6000
-    assert all(each.dtype.kind in "fu" for each in np.load(export / "weights.npz").values())
+    assert sorted(path.name for path in export.iterdir()) == [
+        "predictor.json",
+        "profile.json",
+        "weights.npz",
+    ]
+    assert len((export / "predictor.json").read_text()) < 12_000
+    assert all(each.dtype.kind in "fiu" for each in np.load(export / "weights.npz").values())
     rows = coded_table()
     pd.testing.assert_frame_equal(
         api.load_predictor(export).predict(rows), trained.predictor.predict(rows)
@@ -379,4 +383,4 @@ def test_a_refit_keeps_its_inputs_and_refuses_another_kind_of_table(trained, tmp
         with pytest.raises(api.UserError, match=message):
             refit(changed)
     one_site = table.query("site == 'site 1'").eval("leak = 2 * y")
-    assert refit(one_site).inputs == trained.predictor.inputs
+    assert refit(one_site).inputs == api.load_predictor(trained.workdir, method="ridge").inputs
