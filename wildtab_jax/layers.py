@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -24,15 +25,18 @@ class Linear(nn.Module):
     input_axes: int = 1
     zero_bias: bool = False
 
-    @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        batch, inputs = x.shape[: -self.input_axes], x.shape[-self.input_axes :]
+        kernel, bias = self.weights(x.shape[-self.input_axes :])
+        hidden = _affine(x.reshape(-1, len(kernel)), kernel, bias)
+        return hidden.reshape(*x.shape[: -self.input_axes], self.width)
+
+    @nn.compact
+    def weights(self, inputs: tuple[int, ...]) -> tuple[jax.Array, jax.Array]:
+        """The `[fan-in, width]` kernel and the bias, for input axes of these sizes."""
         fan_in = math.prod(inputs)
         kernel = self.param("kernel", uniform(fan_in), (*inputs, self.width))
         initial = nn.initializers.zeros if self.zero_bias else uniform(fan_in)
-        bias = self.param("bias", initial, (self.width,))
-        rows, kernel = x.reshape(-1, fan_in), kernel.reshape(fan_in, self.width)
-        return (xla.matmul(rows, kernel) + bias).reshape(*batch, self.width)
+        return kernel.reshape(fan_in, self.width), self.param("bias", initial, (self.width,))
 
 
 def dropout(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:
@@ -40,9 +44,27 @@ def dropout(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:
     return jnp.where(_keep(x, rate, key), x * (1 / (1 - rate)), 0)
 
 
-def relu_dropout(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:
-    """`dropout(relu(x))`, with a cheaper backward pass."""
-    return _gate(x, _keep(x, rate, key), 1 / (1 - rate))
+def relu_dropout(x: jax.Array, rate: ArrayLike, key: jax.Array | None) -> jax.Array:
+    """`dropout(relu(x))`, with a cheaper backward pass. Without a `key` nothing is dropped."""
+    return nn.relu(x) if key is None else _gate(x, _keep(x, rate, key), 1 / (1 - rate))
+
+
+def optional_layer(
+    present: jax.Array,
+    x: jax.Array,
+    weights: tuple[jax.Array, jax.Array],
+    rate: ArrayLike,
+    key: jax.Array | None,
+) -> jax.Array:
+    """A square `Linear` with these `weights` and then `relu_dropout`, or `x` if not `present`.
+
+    An absent layer costs next to nothing, unless `present` differs between vmapped runs.
+    """
+    return _optional(jax.default_matmul_precision.value, present, x, weights, rate, key)
+
+
+def _affine(rows: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    return xla.matmul(rows, kernel) + bias
 
 
 def _keep(x: jax.Array, rate: ArrayLike, key: jax.Array) -> jax.Array:
@@ -59,4 +81,45 @@ def _gate_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     # The output shows which units were open, so the backward pass needs no mask or input.
     x, keep, scale = primals
     y = _gate(x, keep, scale)
-    return y, jnp.where(y > 0, tangents[0] * scale, 0)
+    return y, _through_gate(y, tangents[0], scale)
+
+
+def _through_gate(y: jax.Array, change: jax.Array, scale: ArrayLike) -> jax.Array:
+    return jnp.where(y > 0, change * scale, 0)
+
+
+# JAX's own derivative of a `cond` would copy the weights out of it, and fill in zeros otherwise.
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+@jax.jit(static_argnums=0)  # so that all the layers are traced as one
+def _optional(
+    precision: str | None, present: jax.Array, x: jax.Array, weights: tuple, rate: Any, key: Any
+) -> jax.Array:
+    with jax.default_matmul_precision(precision):
+        return jax.lax.cond(
+            present, lambda: relu_dropout(_affine(x, *weights), rate, key), lambda: x
+        )
+
+
+def _optional_forward(
+    precision: str | None, present: jax.Array, x: jax.Array, weights: tuple, rate: Any, key: Any
+) -> tuple:
+    y = _optional(precision, present, x, weights, rate, key)
+    return y, (present, x, weights, y, 0.0 if key is None else rate)
+
+
+@jax.jit(static_argnums=0)
+def _optional_backward(precision: str | None, saved: tuple, cotangent: jax.Array) -> tuple:
+    present, x, weights, y, rate = saved
+
+    def through() -> tuple:
+        _, pull_back = jax.vjp(lambda x, weights: _affine(x, *weights), x, weights)
+        return pull_back(_through_gate(y, cotangent, 1 / (1 - rate)))
+
+    with jax.default_matmul_precision(precision):
+        found = jax.lax.cond(
+            present, through, lambda: (cotangent, jax.tree.map(jnp.zeros_like, weights))
+        )
+    return None, *found, None, None
+
+
+_optional.defvjp(_optional_forward, _optional_backward)

@@ -64,6 +64,14 @@ class Network(nn.Module):
         """The padded model that it shares with other draws from `space`."""
         return self
 
+    def optional_modules(self, hparams: Hparams) -> dict[str, jax.Array]:
+        """Whether a run has each of the modules that a padded model may skip, by name."""
+        return {}
+
+    def shared_hparams(self) -> tuple[str, ...]:
+        """Those that choose the `optional_modules`. The runs on one core have them in common."""
+        return ()
+
     def trimmed(self, models: Sequence["Network"], closely: bool) -> "Network":
         """This padded model, without the stages that none of the `models` in its bucket has.
 

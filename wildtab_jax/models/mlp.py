@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from wildtab_jax.core.records import Arrays
-from wildtab_jax.layers import Linear, relu_dropout
+from wildtab_jax.layers import Linear, optional_layer, relu_dropout
 from wildtab_jax.models.embeddings import Embedding, Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
 from wildtab_jax.models.interface import Fitters, Hparams, Network
@@ -32,9 +32,24 @@ class MLP(Network):
     def __call__(
         self, x: jax.Array, hparams: Hparams, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
+        optional = self.optional_modules(hparams)
         for index in range(self.layers):
-            x = _hidden(self, index, x, hparams, self.make_rng("dropout") if train else None)
+            name, key = f"hidden_{index}", self.make_rng("dropout") if train else None
+            if name in optional:
+                weights = Linear(self.width, name=name).weights((self.width,))
+                x = optional_layer(optional[name], x, weights, hparams["dropout"], key)
+            else:
+                x = _hidden(self, index, x, hparams, key)
         return x, Linear(self.outputs, name="head")(x)
+
+    @nn.nowrap
+    def shared_hparams(self) -> tuple[str, ...]:
+        return ("layers",) if self.padded else ()
+
+    @nn.nowrap
+    def optional_modules(self, hparams: Hparams) -> dict[str, jax.Array]:
+        indices = range(1, self.layers) if self.padded else ()
+        return {f"hidden_{index}": index < hparams["layers"] for index in indices}
 
     @nn.nowrap
     def multiplications(self, inputs: int) -> int:
@@ -85,7 +100,7 @@ class MLP(Network):
 
 
 class MLPFamily(NetworkFamily):
-    padded_flops = 2e10  # its runs share a few shapes, while each draw of an embedding has its own
+    padded_flops = 4e11  # its runs share a few shapes, while each draw of an embedding has its own
 
     @property
     def space(self) -> Space:
@@ -142,7 +157,8 @@ class _Hidden(nn.Module):
     def __call__(self, x: jax.Array, hparams: Hparams, *, train: bool) -> jax.Array:
         # The whole model has drawn a key for each earlier layer.
         keys = [self.make_rng("dropout") if train else None for _ in range(self.index + 1)]
-        return _hidden(self, self.index, x, hparams, keys[-1])
+        hidden = _hidden(self, self.index, x, hparams, keys[-1])
+        return jnp.where(self.index < hparams["layers"], hidden, x) if self.padded else hidden
 
 
 class _Head(nn.Module):
@@ -162,6 +178,4 @@ def _hidden(
     if owner.embedding and index == 0:
         x = owner.embedding(x, hparams)
     hidden = Linear(owner.width, input_axes=x.ndim - 1, name=f"hidden_{index}")(x)
-    hidden = nn.relu(hidden) if key is None else relu_dropout(hidden, hparams["dropout"], key)
-    may_skip = owner.padded and index > 0
-    return jnp.where(index < hparams["layers"], hidden, x) if may_skip else hidden
+    return nn.relu(hidden) if key is None else relu_dropout(hidden, hparams["dropout"], key)

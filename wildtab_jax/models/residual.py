@@ -52,6 +52,10 @@ class Residual(Network):
     def bucket(self, space: Space) -> "Residual":
         return self.clone(network=self.network.bucket(space))
 
+    @nn.nowrap
+    def shared_hparams(self) -> tuple[str, ...]:
+        return self.network.shared_hparams()
+
 
 class ResidualFamily(NetworkFamily):
     """Around whichever network `model.name` names."""

@@ -97,6 +97,11 @@ class Plan:
         is_long = self.steps * self.model_flops(padded) > self.methods.network.padded_flops
         return exact if is_long else padded
 
+    def working_part(self, cohort: Cohort) -> Program:
+        """The cohort's program without the layers that its runs skip."""
+        own = [self.exact_program(run).model for run in cohort.runs]
+        return cohort.program._replace(model=cohort.program.model.trimmed(own, closely=False))
+
     def lanes(self, program: Program) -> int:
         """On one core, however many runs there are.
 
@@ -144,13 +149,17 @@ class Plan:
         """Networks only. Those under way lead, then the longest, so that cores end together."""
         groups = defaultdict(list)
         for run in self.networks(runs):
-            groups[run.id not in started and not self.wide, self.program(run)].append(run)
+            program = self.program(run)
+            # A core skips a layer only for all of its runs at once.
+            shared = () if self.wide else program.model.shared_hparams()
+            fresh = run.id not in started and not self.wide
+            groups[fresh, program, *(run.hparams[name] for name in shared)].append(run)
         if groups:
             devices.check_precision(self.config.model.precision, devices.local().device)
         cohorts = []
-        for fresh, program in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
+        for key in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
             # A run left over joins the first cohort and takes turns there, so that no lane idles.
-            group = sorted(groups[fresh, program], key=lambda run: run.id not in started)
+            program, group = key[1], sorted(groups[key], key=lambda run: run.id not in started)
             lanes = self.lanes(program)
             count = 1 if self.wide else max(1, len(group) // lanes)
             edges = [0, *range(len(group) - (count - 1) * lanes, len(group) + 1, lanes)]

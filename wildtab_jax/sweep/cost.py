@@ -77,11 +77,12 @@ def run_work(plan: Plan, cohorts: Sequence[Cohort], baselines: Sequence[Run]) ->
     """The FLOPs in each run, with its share of scoring and compiling."""
     sharing = Counter(cohort.program for cohort in cohorts for _ in cohort.runs)
     work = {run.id: plan.baseline_flops(run) for run in baselines}
-    for program, runs in cohorts:
+    for cohort in cohorts:
+        program, runs = cohort
         if plan.wide:  # runs are barely padded, and few programs are compiled
             work |= {run.id: plan.run_flops(plan.exact_program(run)) for run in runs}
             continue
-        each = plan.run_flops(program) * max(1, plan.lanes(program) / len(runs))
+        each = plan.run_flops(plan.working_part(cohort)) * max(1, plan.lanes(program) / len(runs))
         work |= {run.id: each + _COMPILE_FLOPS / sharing[program] for run in runs}
     return work
 

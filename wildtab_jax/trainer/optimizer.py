@@ -1,5 +1,6 @@
 """AdamW whose settings, restarts and pauses may differ between vmapped runs."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -33,10 +34,27 @@ def new_player(params: Params) -> Player:
     return Player(params, zeros, zeros, np.zeros((), np.int32))
 
 
-def adamw(player: Player, gradients: Params, update: Update) -> Player:
-    """One update, with decay on every parameter."""
+def adamw(
+    player: Player, gradients: Params, update: Update, optional: Mapping[str, Any] | None = None
+) -> Player:
+    """One update, with decay on every parameter.
+
+    Args:
+        optional: Whether to move each of the modules that it names. The others always move.
+    """
     updates, move = count_update(player.updates, update)
-    return apply_move(player, gradients, move)._replace(updates=updates)
+    if not optional:
+        return apply_move(player, gradients, move)._replace(updates=updates)
+    moved = {}
+    for name, own in gradients.items():
+        module = Player(*(tree[name] for tree in player[:3]), updates=None)
+        moved[name] = (
+            _move_if(optional[name], module, own, move)
+            if name in optional
+            else apply_move(module, own, move)
+        )
+    params, first, second = ({name: moved[name][field] for name in moved} for field in range(3))
+    return Player(params, first, second, updates)
 
 
 def count_update(updates: jax.Array, update: Update) -> tuple[jax.Array, Move]:
@@ -63,3 +81,7 @@ def apply_move(player: Player, gradients: Params, move: Move) -> Player:
     new = jax.tree.map(descend, player.params, first, second), first, second
     params, first, second = jax.tree.map(lambda a, b: jnp.where(update.active, a, b), new, old)
     return Player(params, first, second, player.updates)
+
+
+def _move_if(present: jax.Array, player: Player, gradients: Params, move: Move) -> Player:
+    return jax.lax.cond(present, lambda: apply_move(player, gradients, move), lambda: player)

@@ -130,10 +130,13 @@ def _train(
     starts: jax.Array,
     steps: jax.Array,
 ) -> tuple[RunState]:
-    every_run = _over_lanes(
-        functools.partial(train_run, program), len(starts), (0, 0, 0, None, None)
-    )
-    moved = every_run(*specs, *states, starts, table, steps[0])
+    shared = _shared(program.model, specs[0].hparams)
+
+    def one_run(spec: Spec, state: RunState, start: jax.Array) -> RunState:
+        spec = spec._replace(hparams={**spec.hparams, **shared})
+        return train_run(program, spec, state, start, table, steps[0])
+
+    moved = _over_lanes(one_run, *specs, *states, starts)
     return (jax.lax.with_sharding_constraint(moved, devices.local().by_lane),)
 
 
@@ -147,29 +150,26 @@ def _score(
     start: Any,
     count: Any,
 ) -> Sums:
+    shared = _shared(model, hparams)
+
     def one_run(weights: Params, hparams: Hparams) -> Sums:
         def outputs(chunk: jax.Array) -> jax.Array:
-            return _outputs(model, weights, hparams, table.inputs[chunk])
+            rows = table.inputs[chunk]
+            return apply_model(SCORING_PRECISION, model, weights, rows, {**hparams, **shared})[1]
 
         return error_sums(outputs, cells, table, start, count)
 
-    return _over_lanes(one_run, len(hparams["lr"]), (0, 0))(weights, hparams)
+    return _over_lanes(one_run, weights, hparams)
 
 
-def _over_lanes(function: Callable, count: int, in_axes: tuple) -> Callable:
-    """`vmap`, but for one lane, where XLA would answer the idle axis with slow copies."""
-    if count > 1:
-        return jax.vmap(function, in_axes)
-
-    def alone(*arguments: Any) -> Any:
-        own = [
-            each if axis is None else jax.tree.map(lambda leaf: leaf[0], each)
-            for each, axis in zip(arguments, in_axes, strict=True)
-        ]
-        return jax.tree.map(lambda leaf: leaf[None], function(*own))
-
-    return alone
+def _shared(model: Network, hparams: Hparams) -> Hparams:
+    """One value for all the lanes, since a `cond` on a lane's own would run both branches."""
+    return {name: hparams[name][0] for name in model.shared_hparams()}
 
 
-def _outputs(model: Network, weights: Params, hparams: Hparams, inputs: jax.Array) -> jax.Array:
-    return apply_model(SCORING_PRECISION, model, weights, inputs, hparams)[1]
+def _over_lanes(function: Callable, *arguments: Any) -> Any:
+    """Applies `vmap`, but for one lane, where XLA would answer the idle axis with slow copies."""
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.vmap(function)(*arguments)
+    alone = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
+    return jax.tree.map(lambda leaf: leaf[None], alone)

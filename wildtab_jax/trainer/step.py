@@ -144,7 +144,8 @@ def train_step(
         loss_of, argnums=(0, 1), has_aux=True
     )(state.model.params, state.adversary and state.adversary.params)
 
-    model = adamw(state.model, gradients, model_update(objective, hparams, step))
+    update = model_update(objective, hparams, step)
+    model = adamw(state.model, gradients, update, program.model.optional_modules(hparams))
     adversary = move_adversary(objective, hparams, step, state.adversary, adversary_gradients)
     return RunState(model, state.constants, adversary, carried), (loss, outputs)
 
