@@ -159,12 +159,19 @@ class Plan:
         cohorts = []
         for key in sorted(groups, key=lambda key: (key[0], -self.step_flops(key[1]))):
             # A run left over joins the first cohort and takes turns there, so that no lane idles.
-            program, group = key[1], sorted(groups[key], key=lambda run: run.id not in started)
+            program, group = key[1], _like_beside_like(key[1], groups[key])
+            group.sort(key=lambda run: run.id not in started)
             lanes = self.lanes(program)
             count = 1 if self.wide else max(1, len(group) // lanes)
             edges = [0, *range(len(group) - (count - 1) * lanes, len(group) + 1, lanes)]
             cohorts += [Cohort(program, tuple(group[a:b])) for a, b in itertools.pairwise(edges)]
         return cohorts
+
+
+def _like_beside_like(program: Program, runs: list[Run]) -> list[Run]:
+    """Runs whose players take turns at the same steps can skip the same work."""
+    counts = [name for name, each in program.objective.space.items() if each.integer]
+    return sorted(runs, key=lambda run: [run.hparams[name] for name in counts])
 
 
 def equal_shares(work: Iterable[float], count: int) -> list[int]:

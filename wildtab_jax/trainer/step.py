@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from wildtab_jax.core import rng
@@ -140,13 +141,26 @@ def train_step(
         loss, carried = objective_loss(objective, state.objective, outputs)
         return loss, (carried, outputs)
 
-    (loss, (carried, outputs)), (gradients, adversary_gradients) = jax.value_and_grad(
-        loss_of, argnums=(0, 1), has_aux=True
-    )(state.model.params, state.adversary and state.adversary.params)
-
+    loss, pull_back, (carried, outputs) = jax.vjp(
+        loss_of, state.model.params, state.adversary and state.adversary.params, has_aux=True
+    )
     update = model_update(objective, hparams, step)
-    model = adamw(state.model, gradients, update, program.model.optional_modules(hparams))
-    adversary = move_adversary(objective, hparams, step, state.adversary, adversary_gradients)
+
+    def moved_model() -> Player:
+        gradients, _ = pull_back(jnp.ones_like(loss))
+        return adamw(state.model, gradients, update, program.model.optional_modules(hparams))
+
+    def moved_adversary() -> Player | None:
+        _, gradients = pull_back(jnp.ones_like(loss))
+        return move_adversary(objective, hparams, step, state.adversary, gradients)
+
+    if objective.adversary:
+        # Players that take turns need only one of the two backward passes at each step.
+        its_turn = objective.adversary.schedule(step, _plain_update(hparams)).active
+        model = jax.lax.cond(_in_any_run(update.active), moved_model, lambda: state.model)
+        adversary = jax.lax.cond(_in_any_run(its_turn), moved_adversary, lambda: state.adversary)
+    else:
+        model, adversary = moved_model(), state.adversary
     return RunState(model, state.constants, adversary, carried), (loss, outputs)
 
 
@@ -166,3 +180,12 @@ def train_run(
 
 def _plain_update(hparams: Hparams) -> Update:
     return Update(hparams["lr"], hparams["weight_decay"])
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_run(condition: ArrayLike) -> jax.Array:
+    """One answer for all the vmapped runs, so that a `cond` on it runs just one branch."""
+    return jnp.asarray(condition, bool)
+
+
+_in_any_run.def_vmap(lambda runs, batched, conditions: (_in_any_run(conditions.any()), False))
