@@ -44,6 +44,8 @@ def test_padded_and_unpadded_models_agree_over_20_steps(objective):
     plan = plan_for(
         {"objectives": objective, "search.space.layers": "1,3", "search.draws": 4}
         | {"train.steps": 20, "train.evaluations": 1, "search.space.lr": 0.003}
+        # Under MAE a bias's gradient can cancel exactly, and Adam then magnifies its rounding.
+        | {"train.loss": "mse"}
     )
     assert all(plan.program(run).model.padded for run in plan.runs)
     assert {run.hparams["layers"] for run in plan.runs} == {1, 2, 3}
@@ -54,6 +56,28 @@ def test_padded_and_unpadded_models_agree_over_20_steps(objective):
             (each[run.id].weights, each[run.id].record.metrics) for each in (padded, exact)
         )
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), got, expected)
+
+
+def test_every_depth_shares_a_program_but_only_equal_depths_share_a_core():
+    plan = plan_for({"search.space.layers": "1,8", "search.draws": 20})
+    cohorts = plan.cohorts(plan.runs)
+    assert len({cohort.program for cohort in cohorts}) == 1
+    for cohort in cohorts:
+        (depth,) = {run.hparams["layers"] for run in cohort.runs}
+        assert plan.working_part(cohort).model.layers == depth
+    # A layer's forward pass, backward pass and update are each skipped, and not just masked.
+    program = sizing.prepare(plan, DeviceData(plan), cohorts[0]).advance.as_text()
+    assert program.count(" conditional(") == 3 * 7
+
+
+def test_players_that_take_turns_move_alike_beside_a_run_with_other_turns():
+    settings = {"objectives": "dann", "search.space.disc_steps": "1,3", "search.draws": 6}
+    plan = plan_for(settings | {"search.seeds": 1})
+    by_turns = {run.hparams["disc_steps"]: run for run in plan.runs}
+    mixed = train(plan, [Cohort(plan.program(plan.runs[0]), (by_turns[1], by_turns[2]))])
+    alone = train(plan, [Cohort(plan.program(by_turns[n]), (by_turns[n],)) for n in (1, 2)])
+    for run in alone:
+        assert_same_run(mixed[run], alone[run])
 
 
 def test_long_runs_get_exact_programs():

@@ -15,6 +15,8 @@ FAST_PROGRAM: dict[str, Any] = {
     # The kernel library is the quicker at products, but far slower than XLA at fused reductions.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+# Where every core has runs of its own, sharing out a small loop only slows it and its compiling.
+ONE_CORE: dict[str, Any] = {**FAST_PROGRAM, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 FAST_COMPILE: dict[str, Any] = {"xla_backend_optimization_level": 0}
 _WITHOUT_TRITON: dict[str, Any] = {"xla_gpu_enable_triton_gemm": False}
 
@@ -38,8 +40,9 @@ def jit(options: Mapping[str, Any] = FAST_PROGRAM, **arguments: Any) -> Callable
     return decorate
 
 
-def compile_ahead(function: Callable, shapes: tuple) -> Any:
-    lowered = jax.jit(function, compiler_options=known(FAST_PROGRAM)).lower(*shapes)
+def compile_ahead(function: Callable, shapes: tuple, one_core: bool = False) -> Any:
+    options = known(ONE_CORE if one_core else FAST_PROGRAM)
+    lowered = jax.jit(function, compiler_options=options).lower(*shapes)
     try:
         return lowered.compile()
     except jax.errors.JaxRuntimeError as error:

@@ -147,7 +147,7 @@ class Plan:
 
     def cohorts(self, runs: Iterable[Run], started: Container[RunId] = ()) -> list[Cohort]:
         """Networks only. Those under way lead, then the longest, so that cores end together."""
-        groups = defaultdict(list)
+        groups = defaultdict[tuple, list[Run]](list)
         for run in self.networks(runs):
             program = self.program(run)
             # A core skips a layer only for all of its runs at once.

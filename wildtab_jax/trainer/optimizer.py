@@ -47,7 +47,7 @@ def adamw(
         return apply_move(player, gradients, move)._replace(updates=updates)
     moved = {}
     for name, own in gradients.items():
-        module = Player(*(tree[name] for tree in player[:3]), updates=None)
+        module = Player._make([*(tree[name] for tree in player[:3]), None])
         moved[name] = (
             _move_if(optional[name], module, own, move)
             if name in optional

@@ -74,7 +74,9 @@ def compile_trainer(
     machine, every = devices.local(), tuple(range(count))
     specs = (Block(lanes.spec_of(example), every),)
     states = (Block(lanes.state_shapes(program, example, table), every),)
-    advance = compile_once(_train, (program,), advance_shapes(machine, specs, states, table, count))
+    shapes = advance_shapes(machine, specs, states, table, count)
+    # A run that is too large to share a core can make use of any idle ones.
+    advance = compile_once(_train, (program,), shapes, one_core=count > 1)
 
     def score(specs: tuple[Spec, ...], weights: tuple[Params, ...], *rest: Any) -> Sums:
         hparams = model_hparams(program.objective, specs[0].hparams)
@@ -110,16 +112,18 @@ def shapes_on_each(machine: devices.Machine, tree: Any) -> Any:
     )
 
 
-def compile_once(function: Callable, static: tuple[Hashable, ...], shapes: tuple) -> Any:
+def compile_once(
+    function: Callable, static: tuple[Hashable, ...], shapes: tuple, one_core: bool = False
+) -> Any:
     """Compiles `function(*static, *arguments)` for arguments of these shapes, or recalls it."""
     leaves, tree = jax.tree.flatten(shapes)
-    return _compile(function, static, tuple(leaves), tree)
+    return _compile(function, static, tuple(leaves), tree, one_core)
 
 
 # A search may have hundreds of programs, and JAX's own cache would keep them all in memory.
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
-def _compile(function: Callable, static: tuple, shapes: tuple, tree: Any) -> Any:
-    return xla.compile_ahead(functools.partial(function, *static), tree.unflatten(shapes))
+def _compile(function: Callable, static: tuple, shapes: tuple, tree: Any, one_core: bool) -> Any:
+    return xla.compile_ahead(functools.partial(function, *static), tree.unflatten(shapes), one_core)
 
 
 def _train(
@@ -140,7 +144,7 @@ def _train(
     return (jax.lax.with_sharding_constraint(moved, devices.local().by_lane),)
 
 
-@xla.jit(static_argnames=("model", "cells"))
+@xla.jit(xla.ONE_CORE, static_argnames=("model", "cells"))
 def _score(
     model: Network,
     cells: Tally,

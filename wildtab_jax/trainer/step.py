@@ -141,9 +141,9 @@ def train_step(
         loss, carried = objective_loss(objective, state.objective, outputs)
         return loss, (carried, outputs)
 
-    loss, pull_back, (carried, outputs) = jax.vjp(
-        loss_of, state.model.params, state.adversary and state.adversary.params, has_aux=True
-    )
+    both = state.model.params, state.adversary and state.adversary.params
+    loss, pull_back, aux = jax.vjp(loss_of, *both, has_aux=True)
+    carried, outputs = aux
     update = model_update(objective, hparams, step)
 
     def moved_model() -> Player:
