@@ -215,7 +215,7 @@ def test_that_refusal_comes_before_any_training(wide, monkeypatch, project):
 @pytest.mark.parametrize(("precision", "asked"), [("tf32", "HIGH,"), ("bfloat16", "BF16_BF16_F32")])
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_the_models_precision_never_reaches_a_penalty(monkeypatch, is_wide, precision, asked):
-    def trace(function, static, shapes):
+    def trace(function, static, shapes, **_):
         raise InterruptedError(str(jax.make_jaxpr(lambda *rest: function(*static, *rest))(*shapes)))
 
     monkeypatch.setattr(devices, "is_wide", lambda: is_wide)

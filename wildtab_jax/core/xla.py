@@ -1,11 +1,13 @@
-"""All that hangs on the version of JAX and XLA. None of it changes what is computed."""
+"""All that hangs on the version of JAX and XLA. It changes only speed and rounding."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.layout import Layout, with_layout_constraint
 
 FAST_PROGRAM: dict[str, Any] = {
     # XLA otherwise stops at 256 bits, even on processors with AVX-512.
@@ -18,6 +20,8 @@ FAST_PROGRAM: dict[str, Any] = {
 # Where every core has runs of its own, sharing out a small loop only slows it and its compiling.
 ONE_CORE: dict[str, Any] = {**FAST_PROGRAM, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 FAST_COMPILE: dict[str, Any] = {"xla_backend_optimization_level": 0}
+BFLOAT16 = "BF16_BF16_F32"  # products of bfloat16 operands, summed in float32
+_LEAST_BFLOAT16_WIDTH = 16  # a narrower product gains nothing, and stays in float32
 _WITHOUT_TRITON: dict[str, Any] = {"xla_gpu_enable_triton_gemm": False}
 
 
@@ -53,11 +57,14 @@ def compile_ahead(function: Callable, shapes: tuple, one_core: bool = False) -> 
 
 
 def matmul(rows: jax.Array, kernel: jax.Array) -> jax.Array:
-    """`rows @ kernel`. Where XLA is slow on a transposed left operand, its gradient avoids one."""
-    on_one_cpu = jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty
-    fits_in_cache = rows.size <= 2**14
-    if jax.__version_info__ < (0, 11) and on_one_cpu and fits_in_cache:
-        return _product(jax.default_matmul_precision.value, rows, kernel)
+    """`rows @ kernel`, for matrices or stacks of them, in the forms that XLA's CPU kernels take."""
+    precision = jax.default_matmul_precision.value
+    if jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty:
+        if precision == BFLOAT16 and kernel.shape[-1] >= _LEAST_BFLOAT16_WIDTH:
+            return _rounded_product(rows, kernel)
+        fits_in_cache = math.prod(rows.shape[-2:]) <= 2**14
+        if jax.__version_info__ < (0, 11) and fits_in_cache:
+            return _product(precision, rows, kernel)
     return rows @ kernel
 
 
@@ -76,12 +83,48 @@ def _product(precision: str | None, x: jax.Array, kernel: jax.Array) -> jax.Arra
 
 
 def _product_backward(precision: str | None, saved: tuple, cotangent: jax.Array) -> tuple:
-    # The barrier makes XLA transpose the narrower side in memory, and so keep to those kernels.
+    # The barrier makes XLA transpose the narrower side in memory, and so keep to its fast kernels.
     x, kernel = saved
     with jax.default_matmul_precision(precision):
-        if cotangent.shape[1] < x.shape[1]:
-            return cotangent @ kernel.T, (jax.lax.optimization_barrier(cotangent.T) @ x).T
-        return cotangent @ kernel.T, jax.lax.optimization_barrier(x.T) @ cotangent
+        if cotangent.shape[-1] < x.shape[-1]:
+            return cotangent @ kernel.mT, (jax.lax.optimization_barrier(cotangent.mT) @ x).mT
+        return cotangent @ kernel.mT, jax.lax.optimization_barrier(x.mT) @ cotangent
 
 
 _product.defvjp(lambda precision, *both: (_product(precision, *both), both), _product_backward)
+
+
+def _rounded(x: jax.Array) -> jax.Array:
+    """`x.astype(bfloat16)`, in a third of the time that XLA takes."""
+    bits = x.astype(jnp.float32).view(jnp.uint32)
+    return ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(jnp.uint16).view(jnp.bfloat16)
+
+
+def _transposed(x: jax.Array) -> jax.Array:
+    """`x.mT` as a copy. XLA widens a left operand to float32 if it sees that it was transposed."""
+    # A change of layout goes through a routine that moves whole tiles, unlike a fused loop.
+    *stack, rows, columns = range(x.ndim)
+    x = with_layout_constraint(x, Layout((*stack, rows, columns)))
+    x = with_layout_constraint(x, Layout((*stack, columns, rows)))
+    return jax.lax.optimization_barrier(x.mT.ravel()).reshape(x.mT.shape)
+
+
+def _dot(a: jax.Array, b: jax.Array, b_axis: int = -2) -> jax.Array:
+    """Sums over the last axis of `a` and `b_axis` of `b`, in float32."""
+    stack = tuple(range(a.ndim - 2))
+    axes = ((a.ndim - 1,), (b.ndim + b_axis,)), (stack, stack)
+    return jax.lax.dot_general(a, b, axes, "default", preferred_element_type=jnp.float32)
+
+
+@jax.custom_vjp
+def _rounded_product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _dot(_rounded(x), _rounded(kernel))
+
+
+def _rounded_backward(saved: tuple, cotangent: jax.Array) -> tuple:
+    x, kernel = saved
+    change = _rounded(cotangent)
+    return _dot(change, _rounded(kernel), b_axis=-1), _dot(_transposed(_rounded(x)), change)
+
+
+_rounded_product.defvjp(lambda *both: (_rounded_product(*both), both), _rounded_backward)

@@ -11,7 +11,7 @@ from wildtab_jax.core import xla
 
 Hparams = Any
 
-_MATMUL_PRECISIONS = {"float32": "highest", "tf32": "high", "bfloat16": "BF16_BF16_F32"}
+_MATMUL_PRECISIONS = {"float32": "highest", "tf32": "high", "bfloat16": xla.BFLOAT16}
 SCORING_PRECISION = "float32"  # however a model was trained, so that its scores hold on any device
 # Rows go through a network in chunks that fit a cache, and to a thread in blocks of those.
 _CHUNK_ROWS, _MOST_CHUNKS, _BLOCK_VALUES = 256, 32, 2**20
