@@ -1,11 +1,13 @@
 """A run's result depends on its own settings, and on nothing else."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from tests.helpers import assert_same_run, make_table, plan_for, train
 from wildtab_jax.analysis.selection import best_checkpoint
+from wildtab_jax.core import xla
 from wildtab_jax.core.records import RULES
 from wildtab_jax.objectives import OBJECTIVES
 from wildtab_jax.planning.plan import Cohort
@@ -81,7 +83,7 @@ def test_players_that_take_turns_move_alike_beside_a_run_with_other_turns():
 
 
 def test_long_runs_get_exact_programs():
-    plan = plan_for({"search.space.layers": "1,8", "train.steps": 10**6})
+    plan = plan_for({"search.space.layers": "1,8", "train.steps": 10**8})
     assert all(plan.program(run) == plan.exact_program(run) for run in plan.runs)
 
 
@@ -157,3 +159,31 @@ def test_every_objective_learns():
         best[run.objective] = min(best[run.objective], score)
     # Predicting the mean scores about 4.2, and the noise alone about 1.1.
     assert max(best.values()) < 1.6, best
+
+
+@pytest.mark.parametrize("stack", [(), (3,)])
+def test_bfloat16_products_round_their_operands_and_sum_in_float32(stack):
+    random = np.random.default_rng(0)
+    shapes = (40, 24), (24, 32), (40, 32)
+    x, kernel, change = (random.standard_normal((2, *stack, *each), "f4") for each in shapes)
+
+    def both_ways(x, kernel, change):
+        with jax.default_matmul_precision(xla.BFLOAT16):
+            product, pull_back = jax.vjp(xla.matmul, x, kernel)
+        return product, *pull_back(change)
+
+    got = jax.jit(jax.vmap(both_ways))(x, kernel, change)
+    x, kernel, change = (each.astype(jnp.bfloat16).astype(float) for each in (x, kernel, change))
+    expected = x @ kernel, change @ kernel.swapaxes(-1, -2), x.swapaxes(-1, -2) @ change
+    for ours, theirs in zip(got, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_bfloat16_trains_to_about_the_same_error():
+    settings = {"model.width": 32, "search.space.layers": "1,3", "search.space.lr": 0.003}
+    exact, rounded = (
+        [each.record.errors["valid_in"] for each in train(plan_for(settings | more)).values()]
+        for more in ({}, {"model.precision": "bfloat16"})
+    )
+    assert not np.array_equal(exact, rounded)
+    np.testing.assert_allclose(np.mean(rounded, axis=2), np.mean(exact, axis=2), rtol=0.03)

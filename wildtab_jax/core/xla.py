@@ -1,7 +1,6 @@
 """All that hangs on the version of JAX and XLA. It changes only speed and rounding."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -62,7 +61,7 @@ def matmul(rows: jax.Array, kernel: jax.Array) -> jax.Array:
     if jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty:
         if precision == BFLOAT16 and kernel.shape[-1] >= _LEAST_BFLOAT16_WIDTH:
             return _rounded_product(rows, kernel)
-        fits_in_cache = math.prod(rows.shape[-2:]) <= 2**14
+        fits_in_cache = rows.ndim == 2 and rows.size <= 2**14
         if jax.__version_info__ < (0, 11) and fits_in_cache:
             return _product(precision, rows, kernel)
     return rows @ kernel
@@ -86,9 +85,9 @@ def _product_backward(precision: str | None, saved: tuple, cotangent: jax.Array)
     # The barrier makes XLA transpose the narrower side in memory, and so keep to its fast kernels.
     x, kernel = saved
     with jax.default_matmul_precision(precision):
-        if cotangent.shape[-1] < x.shape[-1]:
-            return cotangent @ kernel.mT, (jax.lax.optimization_barrier(cotangent.mT) @ x).mT
-        return cotangent @ kernel.mT, jax.lax.optimization_barrier(x.mT) @ cotangent
+        if cotangent.shape[1] < x.shape[1]:
+            return cotangent @ kernel.T, (jax.lax.optimization_barrier(cotangent.T) @ x).T
+        return cotangent @ kernel.T, jax.lax.optimization_barrier(x.T) @ cotangent
 
 
 _product.defvjp(lambda precision, *both: (_product(precision, *both), both), _product_backward)

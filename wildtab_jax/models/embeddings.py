@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wildtab_jax.core import xla
 from wildtab_jax.core.records import Arrays
 from wildtab_jax.layers import uniform
 from wildtab_jax.models.interface import Hparams, bucket_size, covering_size
@@ -104,7 +105,7 @@ def _per_input_layer(module: Embedding, encoded: jax.Array) -> jax.Array:
     initial = uniform(module.encoded)
     kernel = module.param("kernel", initial, (inputs, *axes, module.size))
     bias = module.param("bias", initial, (inputs, module.size))
-    hidden = encoded.reshape(inputs, rows, -1) @ kernel.reshape(inputs, -1, module.size)
+    hidden = xla.matmul(encoded.reshape(inputs, rows, -1), kernel.reshape(inputs, -1, module.size))
     return nn.relu(hidden + bias[:, None]).transpose(1, 0, 2)
 
 
