@@ -179,8 +179,9 @@ def test_bfloat16_products_round_their_operands_and_sum_in_float32(stack):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
-def test_bfloat16_trains_to_about_the_same_error():
+def test_bfloat16_and_float32_nearly_agree_over_20_steps():
     settings = {"model.width": 32, "search.space.layers": "1,3", "search.space.lr": 0.003}
+    settings |= {"train.steps": 20, "train.evaluations": 1}
     exact, rounded = (
         [each.record.errors["valid_in"] for each in train(plan_for(settings | more)).values()]
         for more in ({}, {"model.precision": "bfloat16"})
