@@ -1,5 +1,6 @@
 """`wildtab check`."""
 
+import dataclasses
 import shlex
 
 import numpy as np
@@ -11,6 +12,7 @@ from wildtab_jax import api
 from wildtab_jax.cli.parser import parse_flags
 from wildtab_jax.config import load_config
 from wildtab_jax.data.reading import limits
+from wildtab_jax.predict.predictor import Radius
 
 FORMATS = ROOT / "tests" / "formats"
 ODD = '=x, "y" $(z)'
@@ -104,22 +106,16 @@ def test_a_moved_input_counts_if_the_model_relies_on_it_and_the_error_is_not_kno
     assert held.inputs.loc["a", "moved"] and not held.refit
 
 
-def test_intervals_that_fail_call_for_a_refit_by_themselves(predictor, monkeypatch):
-    from wildtab_jax.commands import new_rows
-
-    def narrowed(*arguments, predicted=new_rows.predicted):
-        rows = predicted(*arguments)
-        return rows._replace(bounds=rows.predictions + np.array([-0.3, 0.3]))
-
-    monkeypatch.setattr(new_rows, "predicted", narrowed)
-    assert checked(predictor, NEW).verdict.startswith("Refit: the 90% intervals cover only")
+def test_intervals_that_fail_call_for_a_refit_by_themselves(predictor):
+    narrow = dataclasses.replace(predictor, radius=Radius(0.3))
+    assert checked(narrow, NEW).verdict.startswith("Refit: the 90% intervals cover only")
 
 
 def test_the_command_to_refit_reads_back_as_the_models_settings(predictor):
     found = checked(predictor, NEW.eval("y = y + 5"))
     assert found.verdict.endswith(found.command)
-    overrides = parse_flags(["plan", *shlex.split(found.command)[2:-1]]).overrides
-    data = load_config("configs/table.py", overrides)[1].data
+    flags = parse_flags(shlex.split(found.command)[1:])
+    data = load_config(flags.config, flags.overrides)[1].data
     assert (data.target, data.source, data.time, data.drop, data.calendar) == (
         *ROLES.values(),
         (ODD,),
@@ -196,6 +192,33 @@ def test_classes_are_scored_and_an_unknown_one_is_a_mistake():
     rows.loc[:9, name], rows.loc[50:, name] = "unheard of", None
     found = api.check(predictor, rows, quiet=True)
     assert found.error == pytest.approx(20) and "10 rows have a class" in found.notes[0]
+
+
+def test_a_refit_is_set_against_all_of_its_rows(workdir, tmp_path):
+    table = with_idle(make_table()).assign(**{ODD: 1})
+    api.export(workdir, tmp_path / "model", refit=True, data=table, quiet=True)
+    found = checked(tmp_path / "model", NEW)
+    assert not found.sources["new"].any() and found.promised > 0 and not found.refit
+
+
+def test_a_fitted_model_promises_apart_for_known_and_new_sources(tmp_path):
+    def with_shops(table):
+        return table.assign(shop=[f"shop {each % 200}" for each in range(len(table))])
+
+    fitted = api.fit(
+        with_shops(make_table()), **ROLES, seconds=5, output=tmp_path / "model", quiet=True
+    )
+    rows = with_shops(NEW)
+    known, new = (
+        api.check(tmp_path / "model", each, quiet=True) for each in (rows, rows.assign(site="x"))
+    )
+    assert known.promised == pytest.approx(fitted.scores["known_sources_mae"], rel=0.03)
+    assert new.promised == pytest.approx(fitted.scores["new_sources_mae"], rel=1e-3)
+    assert not known.refit and not new.refit
+    assert {"site", "day"}.isdisjoint(known.inputs.index) and known.inputs.index.is_unique
+    assert known.inputs.loc["shop", ["out_of_range", "new_levels"]].tolist() == [0, 0]
+    page = (tmp_path / "model" / "report.html").read_text()
+    assert "<h1>On new sources, the model has" in page and "Where it fails" in page
 
 
 def test_mistakes_are_refused_and_nothing_of_the_users_is_replaced(command, workdir, tmp_path):

@@ -50,7 +50,7 @@ def made_up(seed, rows=4000, moved=(0, 0, 0, 0), noise=lambda x: 1, offset=0.0):
 
 def diagnosed(scoring=MAE, noise=lambda x: 1, **change):
     inputs = inputs_of(numbers(4))
-    profile = profile_of(made_up(0), inputs, model, {}, 0)
+    profile = profile_of(made_up(0), made_up(0), inputs, model, {}, 0)
     parts = {"old rows": made_up(1, noise=noise), "new rows": made_up(2, noise=noise, **change)}
     return diagnose("model", profile, inputs, scoring, np.zeros(1), parts)
 
@@ -226,6 +226,6 @@ def test_a_promise_tells_unlike_sources_from_luck():
 def test_a_diagnosis_is_plain_json_and_tells_of_no_source_with_a_row_or_two():
     inputs, rows = inputs_of(numbers(4)), made_up(1, rows=300)
     rows = rows._replace(sources=pd.Categorical(["lone", *["many"] * 299]))
-    profile = profile_of(made_up(0), inputs, model, {}, 0)
+    profile = profile_of(made_up(0), made_up(0), inputs, model, {}, 0)
     diagnosis = diagnose("model", profile, inputs, MAE, np.zeros(1), {"new rows": rows})
     assert "lone" not in json.dumps(dataclasses.asdict(diagnosis), allow_nan=False)

@@ -8,19 +8,22 @@ import numpy as np
 
 from wildtab_jax.analysis.shift.diagnosis import diagnose, profile_of
 from wildtab_jax.analysis.shift.inputs import inputs_of
+from wildtab_jax.analysis.shift.movement import profile_inputs
 from wildtab_jax.analysis.shift.promises import KNOWN, NEW, promise_of
-from wildtab_jax.analysis.shift.rows import Rows, Scoring
+from wildtab_jax.analysis.shift.rows import Rows, Scoring, some_of
 from wildtab_jax.commands.choose import RunFilter, load_predictor
 from wildtab_jax.commands.profile import predicted, table_settings
 from wildtab_jax.config import Config
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.dataset import Dataset, Split
 from wildtab_jax.predict.predictor import Predictor
+from wildtab_jax.recipe.judge import HeldOut
 from wildtab_jax.store.diagnosis import Diagnosis, read_diagnosis, write_diagnosis
 from wildtab_jax.store.profile import Profile, Promise
 from wildtab_jax.store.study import Study
 
-_MOST_ROWS, _MOST_VALUES = 200_000, 20_000_000  # that are predicted, of each held-out split
+_MOST_ROWS, _MOST_VALUES = 200_000, 20_000_000  # that are looked at, of each split
+_LEAST_ROWS = 30
 
 
 def ensure_diagnosis(workdir: Path, study: Study, dataset: Dataset, own: Mapping) -> None:
@@ -31,47 +34,111 @@ def ensure_diagnosis(workdir: Path, study: Study, dataset: Dataset, own: Mapping
         predictor = load_predictor(workdir, RunFilter(), own)
     except UserError:  # every run diverged, or the weights are those of a user's own estimator
         return
-    splits, most = dataset.splits, min(_MOST_ROWS, _MOST_VALUES // dataset.width)
     rows = {
-        name: predicted(predictor, rows_of(splits[name], predictor).sample(most))
+        name: predicted(predictor, _sample(dataset, name, predictor))
         for name in ("test_in", "valid_out", "test_out", "test_later")
-        if name in splits
+        if name in dataset.splits
     }
     if not all(np.isfinite(np.asarray(each.predictions)).all() for each in rows.values()):
         return
-    training = rows_of(splits["train"], predictor)
-    profile = profile_for(predictor, training, study.config)
+    profile = _profile(predictor, dataset, study.config)
     scoring = Scoring.by(predictor.metric, profile.rarest)
     promises = _search_promises({name: promise_of(rows[name], scoring) for name in rows})
-    far = _far_name(splits["train"], splits["test_out"], _is_later(rows["test_out"], training))
     parts = {
         "rows like the training ones": rows["test_in"],
         "valid_out, which chose the model": rows["valid_out"],
-        far: rows["test_out"],
+        _far_name(dataset.splits["train"], dataset.splits["test_out"]): rows["test_out"],
     }
-    diagnosis = _diagnose(
-        predictor, dataclasses.replace(profile, promises=promises), training, parts
+    profile = dataclasses.replace(profile, promises=promises)
+    write_diagnosis(workdir, study, _diagnose(predictor, profile, dataset, parts))
+
+
+def with_profile(
+    predictor: Predictor, dataset: Dataset, config: Config, held_out: HeldOut | None = None
+) -> Predictor:
+    """For a model trained on the whole `dataset`. Without `held_out` rows, its promises stay."""
+    profile = _profile(predictor, dataset, config)
+    promises = dict(predictor.profile.promises) if predictor.profile else {}
+    if held_out:
+        rows = _held_out_rows(predictor, dataset, held_out)
+        scoring = Scoring.by(predictor.metric, profile.rarest)
+        promises = {
+            # Several folds may hold out one row, which is then no more evidence than before.
+            kind: dataclasses.replace(
+                promise_of(rows.take(own), scoring),
+                rows=len(np.unique(held_out.examples.rows[own])),
+            )
+            for kind, own in ((NEW, ~held_out.is_known), (KNOWN, held_out.is_known))
+            if own.any()
+        }
+    return dataclasses.replace(predictor, profile=dataclasses.replace(profile, promises=promises))
+
+
+def diagnose_folds(predictor: Predictor, dataset: Dataset, held_out: HeldOut) -> Diagnosis:
+    """Of a model from `with_profile`, going by the recipe's folds."""
+    assert predictor.profile
+    rows, is_known = _held_out_rows(predictor, dataset, held_out), held_out.is_known
+    if is_known.all():  # then the folds' rows overlap, and each should give a label only once
+        firsts = np.unique(held_out.examples.rows, return_index=True)[1]
+        rows, is_known = rows.take(firsts), is_known[firsts]
+    profile, when = predictor.profile, ""
+    if rows.times is not None:
+        # The finished model has trained on the held-out rows, and they are set against the others.
+        training = _sample(dataset, "train", predictor)
+        earlier = training.take(np.flatnonzero(training.times < rows.times.min()))
+        if len(earlier.targets) >= _LEAST_ROWS:
+            inputs = inputs_of(predictor.encodings)
+            own = profile_inputs(inputs, Rows(earlier.inputs, earlier.targets))
+            profile = dataclasses.replace(profile, inputs=own, rows=len(earlier.targets))
+            when = " at later times"
+    kinds = {f"known sources{when}": is_known, f"new sources{when}": ~is_known}
+    if is_known.all() and rows.times is not None and when:
+        is_latest = rows.times > np.sort(rows.times)[len(is_known) // 2]
+        kinds = {"the earlier held-out rows": ~is_latest, "the latest rows": is_latest}
+    parts = {name: rows.take(own) for name, own in kinds.items() if own.sum() >= _LEAST_ROWS}
+    return _diagnose(
+        predictor, profile, dataset, parts if len(parts) > 1 else {"the held-out rows": rows}
     )
-    write_diagnosis(workdir, study, diagnosis)
 
 
-def profile_for(predictor: Predictor, training: Rows, config: Config) -> Profile:
-    """As yet without promises."""
-    settings = table_settings(config, predictor)
-    inputs = inputs_of(predictor.encodings)
-    return profile_of(training, inputs, predictor.outputs, settings, len(predictor.target.classes))
+def _profile(predictor: Predictor, dataset: Dataset, config: Config) -> Profile:
+    split = dataset.splits["train"]
+    return profile_of(
+        Rows(split.inputs, split.targets, split.row_sources, split.times),
+        _sample(dataset, "train", predictor),
+        inputs_of(predictor.encodings),
+        predictor.outputs,
+        table_settings(config, predictor),
+        len(predictor.target.classes),
+    )
 
 
-def rows_of(split: Split, predictor: Predictor) -> Rows:
-    inputs = split.with_context() if predictor.calibration else split.inputs
-    return Rows(inputs, split.targets, split.domains if split.sources else None)
+def _sample(dataset: Dataset, name: str, predictor: Predictor) -> Rows:
+    split = dataset.splits[name]
+    some = some_of(len(split.rows), min(_MOST_ROWS, _MOST_VALUES // dataset.width))
+    inputs = split.with_context(some) if name == "train" else dataset.as_new_rows(name, some)
+    rows = Rows(split.inputs[:, :0], split.targets, split.row_sources, split.times).take(some)
+    # Only the recipe's models read the context.
+    return rows._replace(inputs=np.ascontiguousarray(inputs[:, : predictor.width]))
+
+
+def _held_out_rows(predictor: Predictor, dataset: Dataset, held_out: HeldOut) -> Rows:
+    split, examples = dataset.splits["train"], held_out.examples
+    order = np.argsort(split.rows)
+    places = order[np.searchsorted(split.rows, examples.rows, sorter=order)]
+    rows = Rows(split.inputs[:, :0], split.targets, split.row_sources, split.times).take(places)
+    rows = rows._replace(inputs=examples.inputs, predictions=held_out.predictions)
+    if held_out.bounds is None:
+        return rows
+    predictions, bounds = map(predictor.in_units, (held_out.predictions, held_out.bounds.T))
+    return rows._replace(predictions=predictions, bounds=bounds)
 
 
 def _diagnose(
-    predictor: Predictor, profile: Profile, training: Rows, parts: Mapping[str, Rows]
+    predictor: Predictor, profile: Profile, dataset: Dataset, parts: Mapping[str, Rows]
 ) -> Diagnosis:
     scoring = Scoring.by(predictor.metric, profile.rarest)
-    constant = scoring.constant(training.targets, predictor.target.outputs)
+    constant = scoring.constant(dataset.splits["train"].targets, predictor.target.outputs)
     inputs = inputs_of(predictor.encodings)
     return diagnose(predictor.name, profile, inputs, scoring, constant, parts)
 
@@ -90,13 +157,9 @@ def _search_promises(by_split: Mapping[str, Promise]) -> dict[str, Promise]:
     return {NEW: dataclasses.replace(outside, error=error, source_spread=spread), KNOWN: known}
 
 
-def _far_name(training: Split, far: Split, is_later: bool) -> str:
+def _far_name(training: Split, far: Split) -> str:
+    times = far.times, training.times
+    is_later = times[0] is not None and times[1] is not None and times[0].min() >= times[1].max()
     if not set(far.sources) <= set(training.sources):
         return "new sources at later times" if is_later else "new sources"
     return "later rows" if is_later else "the held-out rows"
-
-
-def _is_later(rows: Rows, training: Rows) -> bool:
-    if rows.times is None or training.times is None:
-        return False
-    return bool(rows.times.min() >= training.times.max())

@@ -70,10 +70,12 @@ def _refit(
     data: str | Frame | None,
     console: Console,
 ) -> Predictor:
+    from wildtab_jax.commands.diagnose import with_profile
     from wildtab_jax.sweep.refit import refit
 
     config = stored_config(study, predictor, own)
-    return refit(predictor, config, _whole(study, data, predictor.encodings), console)
+    whole = _whole(study, data, predictor.encodings)
+    return with_profile(refit(predictor, config, whole, console), whole, study.config)
 
 
 def _whole(

@@ -67,6 +67,7 @@ def fit_dataset(
     share: float = 1.0,
 ) -> "Predictor":
     """Without a `deadline`, the recipe gets this `share` of the usual work for the table."""
+    from wildtab_jax.commands.diagnose import diagnose_folds, with_profile
     from wildtab_jax.predict.folder import write_predictor
     from wildtab_jax.recipe.budget import Budget
     from wildtab_jax.recipe.build import build
@@ -79,10 +80,12 @@ def fit_dataset(
     budget = Budget.until(deadline) if deadline else Budget.usual(rows, share)
     with progress_bar(console, "fitting") as show:
         built = build(dataset, config, dataclasses.replace(budget, show=show))
-    report.print_summary(built.predictor, console)
+    predictor = with_profile(built.predictor, dataset, config, built.held_out)
+    report.print_summary(predictor, console)
     if output:
         with atomic(output.resolve()) as scratch:
-            write_predictor(scratch, built.predictor)
-            report.write_page(built.predictor, dataset, scratch)
+            write_predictor(scratch, predictor)
+            diagnosis = diagnose_folds(predictor, dataset, built.held_out)
+            report.write_page(predictor, dataset, diagnosis, scratch)
         console.print(f"\nWrote {output}. Its page is {output / 'report.html'}.")
-    return built.predictor
+    return predictor

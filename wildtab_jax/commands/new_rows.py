@@ -15,6 +15,7 @@ from wildtab_jax.config import Data
 from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.core.plain import from_plain
 from wildtab_jax.data.encoding.columns import Encoding, encode
+from wildtab_jax.data.encoding.context import Bin, Label, Moment
 from wildtab_jax.data.encoding.inputs import Category, Number
 from wildtab_jax.data.encoding.labels import NO_LABEL, Spelling, fit_spelling
 from wildtab_jax.data.encoding.quantity import Quantity
@@ -36,8 +37,7 @@ class Reader:
 
     def __init__(self, predictor: Predictor, profile: Profile, trained: Data, given: Data) -> None:
         self._predictor, self._profile, self._given = predictor, profile, given
-        self._time = from_plain(Time, predictor.reading.get("time")) or Time()
-        self.roles = _roles(predictor, trained, self._time)
+        self.roles = _roles(predictor, trained)
         spelling = fit_spelling(trained.source or "", trained)
         self._source_names = {spelling.key(name): name for name in profile.sources}
         self._absent: set[str] = set()
@@ -87,7 +87,9 @@ class Reader:
         sources = pd.Categorical([EVERY_SOURCE]).repeat(size)
         if "source" in readers:
             sources = self._sources(columns["source"], readers["source"], size)
-        times = self._times(columns["time"], size) if "time" in readers else None
+        times = (
+            _times(columns["time"], readers["time"].reading, size) if "time" in readers else None
+        )
         labelled = None
         if "target" in readers:
             targets, has_one = self._targets(columns["target"], readers["target"], size)
@@ -97,7 +99,7 @@ class Reader:
         return Piece(inputs, unfamiliar, sources, times, new_levels, labelled)
 
     def _sources(self, column: Column, reader: Any, size: int) -> pd.Categorical:
-        if isinstance(reader, Number):
+        if isinstance(reader, Bin):
             values = reader.reading.read(column, slice(size))
             binned = bin_sources(values, np.array(self._profile.source_edges))
             binned = binned.add_categories(NO_SOURCE)
@@ -110,13 +112,6 @@ class Reader:
         ]
         return pd.Categorical(names)[column.text.codes[:size]]
 
-    def _times(self, column: Column, size: int) -> np.ndarray | None:
-        """They only say how long the period is, so those that cannot be read are done without."""
-        with contextlib.suppress(UserError):
-            read = self._time.read if self._time.number else self._time.read_new
-            return read(column, slice(size))
-        return None
-
     def _targets(self, column: Column, reader: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's target, and whether it has one."""
         if isinstance(reader, Number):
@@ -125,7 +120,10 @@ class Reader:
             spelling = Spelling()
         else:
             spelling = reader.reading
-            indices = reader.decode(reader.encode(column, slice(size))[0])
+            keys = list(map(spelling.key, self._predictor.target.classes))
+            # As an input would be, so that true is 1.
+            classes = Category(column.name, keys, [0] * len(keys), spelling)
+            indices = classes.decode(classes.encode(column, slice(size))[0])
             is_blank = np.array(
                 [not _key(each, spelling) for each in column.text.spellings.to_pylist()]
             )
@@ -139,30 +137,30 @@ class Reader:
         return targets, has_one
 
 
-def _roles(predictor: Predictor, trained: Data, time: Time) -> dict[str, Encoding]:
-    def numbers(name: str, reading: Quantity | None) -> Number:
-        return Number(name, 0, 1, False, (0, 0), reading or Quantity())
-
-    def labels(name: str, levels: tuple[str, ...] = ()) -> Category:
-        spelling = fit_spelling(name, trained)
-        return Category(name, list(map(spelling.key, levels)), [0] * len(levels), spelling)
-
+def _roles(predictor: Predictor, trained: Data) -> dict[str, Encoding]:
     target, roles = predictor.target, dict[str, Encoding]()
     if target.classes:
-        roles["target"] = labels(target.name, tuple(target.classes))
+        roles["target"] = Label(target.name, (), fit_spelling(target.name, trained))
     else:
-        roles["target"] = numbers(
-            target.name, from_plain(Quantity, predictor.reading.get("target"))
-        )
+        reading = from_plain(Quantity, predictor.reading.get("target")) or Quantity()
+        roles["target"] = Number(target.name, 0, 1, False, (0, 0), reading)
     if trained.source and trained.source_bins:
         own = (each for each in predictor.encodings if each.column == trained.source)
-        reading = next((each.reading for each in own if isinstance(each, Number)), None)
-        roles["source"] = numbers(trained.source, reading)
+        reading = next((each.reading for each in own if isinstance(each, Number | Bin)), Quantity())
+        roles["source"] = Bin(trained.source, (), (), (), reading)
     elif trained.source:
-        roles["source"] = labels(trained.source)
+        roles["source"] = Label(trained.source, (), fit_spelling(trained.source, trained))
     if trained.time:
-        roles["time"] = numbers(trained.time, time.number) if time.number else labels(trained.time)
+        time = from_plain(Time, predictor.reading.get("time")) or Time()
+        roles["time"] = Moment(trained.time, 0, 1, time)
     return roles
+
+
+def _times(column: Column, reading: Time, size: int) -> np.ndarray | None:
+    """They only say how long the period is, so those that cannot be read are done without."""
+    with contextlib.suppress(UserError):
+        return (reading.read if reading.number else reading.read_new)(column, slice(size))
+    return None
 
 
 def _key(cell: str, spelling: Spelling) -> str:

@@ -10,9 +10,10 @@ from wildtab_jax.analysis.shift.movement import rough_profile
 from wildtab_jax.analysis.shift.promises import NEW, rough_promise
 from wildtab_jax.analysis.shift.rows import Rows, Scoring
 from wildtab_jax.config import Config, Data, flatten
+from wildtab_jax.core.records import KINDS
 from wildtab_jax.data.splitting.sources import edges_of
 from wildtab_jax.predict.predictor import Predictor
-from wildtab_jax.store.profile import Profile
+from wildtab_jax.store.profile import Profile, Promise
 from wildtab_jax.store.study import Study
 
 # They say where one table lay or how it was split, and do not hold for the next.
@@ -35,27 +36,38 @@ def table_settings(config: Config, predictor: Predictor) -> dict[str, Any]:
 
 
 def predicted(predictor: Predictor, rows: Rows) -> Rows:
-    outputs = predictor.outputs(rows.inputs)
+    outputs, bounds = predictor.forecast(rows.inputs)
     if predictor.target.classes:
         return rows._replace(predictions=outputs)
-    values, bounds = predictor.target.in_units(outputs)[:, None], None
-    if predictor.radius:
-        bounds = values + predictor.radius.at(values) * np.array([-1, 1])
-    return rows._replace(predictions=values, bounds=bounds)
+    has_bounds = not np.isnan(bounds).all()
+    return rows._replace(
+        predictions=predictor.in_units(outputs), bounds=bounds.T if has_bounds else None
+    )
 
 
 def best_profile(predictor: Predictor, study: Study | None) -> Profile:
     """The model's own, with what it lacks made up from its encodings, its scores and its study."""
-    profile = predictor.profile or _from_encodings(predictor, study)
+    profile = predictor.profile or _bare_profile(predictor, study)
+    # A search's profile is of its recommended predictor, which may read more than another method.
+    stored = {each.name: each for each in profile.inputs}
+    inputs = [
+        stored.get(each.name) or rough_profile(each) for each in inputs_of(predictor.encodings)
+    ]
+    promises = profile.promises or _scored_promises(predictor)
+    return dataclasses.replace(profile, inputs=inputs, promises=promises)
+
+
+def _scored_promises(predictor: Predictor) -> dict[str, Promise]:
+    """The worst of its held-out scores, for any source."""
     scoring = Scoring.by(predictor.metric)
-    scores = (predictor.scores.get(f"test_{each}_{scoring.metric.name}") for each in ("in", "out"))
-    errors = [scoring.metric.flip(each) for each in scores if each is not None]
-    if profile.promises or not errors:
-        return profile
-    return dataclasses.replace(profile, promises={NEW: rough_promise(max(errors), scoring)})
+    names = (f"{rows}_{scoring.metric.name}" for rows in ("test_in", "test_out", *KINDS))
+    errors = [
+        scoring.metric.flip(predictor.scores[name]) for name in names if name in predictor.scores
+    ]
+    return {NEW: rough_promise(max(errors), scoring)} if errors else {}
 
 
-def _from_encodings(predictor: Predictor, study: Study | None) -> Profile:
+def _bare_profile(predictor: Predictor, study: Study | None) -> Profile:
     settings = table_settings(study.config if study else Config(), predictor)
     rows, sources, edges = _UNKNOWN_ROWS, {}, []
     if study:
@@ -69,6 +81,5 @@ def _from_encodings(predictor: Predictor, study: Study | None) -> Profile:
         settings = {
             name: each for name, each in settings.items() if not f"{name}.".startswith(kept)
         }
-    inputs = list(map(rough_profile, inputs_of(predictor.encodings)))
     rarest = max(len(predictor.target.classes) - 1, 0)
-    return Profile(settings, rows, sources, edges, 0.0, rarest, inputs, is_rough=True)
+    return Profile(settings, rows, sources, edges, 0.0, rarest, (), is_rough=True)

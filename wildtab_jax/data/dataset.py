@@ -67,7 +67,12 @@ class Split(NamedTuple):
     periods: np.ndarray | None = None
     period_starts: Sequence[str] = ()
     context: np.ndarray | None = None  # [row, encoding], under `Dataset.context`
-    source_codes: np.ndarray | None = None  # [row], the same in every split
+    row_sources: pd.Categorical | None = None  # [row], with the same categories in every split
+    times: np.ndarray | None = None  # [row]
+
+    @property
+    def source_codes(self) -> np.ndarray | None:
+        return None if self.row_sources is None else self.row_sources.codes
 
     def with_context(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """A copy of some rows' inputs, followed by their context."""
@@ -128,9 +133,9 @@ class Dataset:
     def test_splits(self) -> list[str]:
         return [name for name in self.splits if name.startswith("test")]
 
-    def as_new_rows(self, split: str) -> np.ndarray:
+    def as_new_rows(self, split: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """A split's inputs and context as `predict` would find them, without the rows' order."""
-        inputs = self.splits[split].with_context()
+        inputs = self.splits[split].with_context(rows)
         for index, each in enumerate(self.context):
             if isinstance(each, Moment) and not each.column:
                 inputs[:, self.width + index] = USUAL_HORIZON
@@ -194,12 +199,12 @@ def _place(split: Split, rows: Rows, members: np.ndarray, with_periods: bool) ->
     if rows.sources is not None:
         sources = rows.sources[members]
         names = list(sources.remove_unused_categories().categories)
-        split = split._replace(sources=names, source_codes=sources.codes)
+        split = split._replace(sources=names, row_sources=sources)
     if rows.context is not None:
         split = split._replace(context=rows.context[members])
     times = split.rows if rows.times is None else rows.times[members]
     if rows.times is not None:
-        split = split._replace(period=[show_time(times.min()), show_time(times.max())])
+        split = split._replace(period=[show_time(times.min()), show_time(times.max())], times=times)
     if not with_periods:
         return split
     starts = block_starts(times, _PERIODS)

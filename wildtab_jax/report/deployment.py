@@ -9,6 +9,7 @@ from wildtab_jax.analysis.results import Results
 from wildtab_jax.core.families import REGISTRY, is_member
 from wildtab_jax.core.metrics import ESTIMATES
 from wildtab_jax.core.records import COVERAGE, RunId
+from wildtab_jax.report.canvas import short
 from wildtab_jax.report.numbers import decimals, number
 
 _LISTED_DOMAINS = 50
@@ -40,7 +41,7 @@ def coverage_table(results: Results) -> pd.DataFrame:
     table = coverage(results).head(_LISTED_DOMAINS)
     digits = decimals(table["width"])
     rows = [
-        (domain, f"{rows:,}", f"{covered:.0%}", number(width, digits))
+        (short(domain, 40), f"{rows:,}", f"{covered:.0%}", number(width, digits))
         for domain, rows, covered, width in table.itertuples(index=False)
     ]
     return pd.DataFrame(rows, columns=["test_out domain", "rows", "covered", "mean width"])

@@ -13,6 +13,7 @@ from wildtab_jax.core.records import COVERAGE, KINDS
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.report.numbers import decimals, number
+from wildtab_jax.store.diagnosis import Diagnosis
 
 _HARDLY = 0.97  # of a constant's error
 
@@ -42,7 +43,7 @@ def sentences(predictor: Predictor) -> list[str]:
             gain = f"{'hardly less' if error < constant else 'no less'} error than a constant"
         score = f"{metric.title} is {metric.flip(error):.4g}"
         said.append(f"{KINDS[kind].capitalize()} its {score}, which is {gain}.")
-    return [*said, f"Each prediction is the {predictor.estimates}.", *predictor.notes]
+    return [*said, *_about(predictor)]
 
 
 def members_table(predictor: Predictor) -> pd.DataFrame:
@@ -70,19 +71,34 @@ def print_summary(predictor: Predictor, console: Console) -> None:
     console.print(*sentences(predictor), sep="\n")
 
 
-def write_page(predictor: Predictor, dataset: Dataset, folder: Path) -> None:
-    from wildtab_jax.report.page import render
+def write_page(predictor: Predictor, dataset: Dataset, diagnosis: Diagnosis, folder: Path) -> None:
+    # Matplotlib is slow to import, and a fit without a page does without it.
+    from wildtab_jax.report import canvas, why
+    from wildtab_jax.report.rendering import data_url, render
 
+    metric = METRICS[predictor.metric]
+    with canvas.style():
+        drawn = why.draw(diagnosis, predictor.target)
     page = render(
         "fit.html",
         target=predictor.target.name,
         rows=f"{len(dataset.splits['train'].rows):,}",
-        answer=sentences(predictor),
+        how_good=[
+            why.against_constant(metric, *errors, KINDS[kind].removeprefix("on "))
+            for kind, errors in _errors(predictor).items()
+        ],
+        about=_about(predictor),
+        gist=why.summary(diagnosis),
+        why=why.sections(diagnosis, predictor.target),
         notes=dataset.notes,
-        images={},
+        images={name: data_url(each) for name, each in drawn.items()},
         tables={"quality": quality_table(predictor), "members": members_table(predictor)},
     )
     (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+
+
+def _about(predictor: Predictor) -> list[str]:
+    return [f"Each prediction is the {predictor.estimates}.", *predictor.notes]
 
 
 def _errors(predictor: Predictor) -> dict[str, tuple[float, float]]:

@@ -167,7 +167,7 @@ def kind_sentences(diagnosis: Diagnosis) -> list[str]:
     """Empty unless the error rose."""
     if not (split := diagnosis.decomposition) or not has_risen(diagnosis):
         return []
-    if split.relation is None or split.relation_stderr is None:
+    if split.relation is None or split.share_stderr is None:
         return [
             "The two sets of rows overlap too little to tell what kind of shift it is.",
             f"Their overlap is {split.overlap:.0%}, so too few rows in one have inputs like those "
@@ -187,17 +187,17 @@ def kind_sentences(diagnosis: Diagnosis) -> list[str]:
     return [
         headline,
         f"The error rose by {amount(split.rise)} in all. Between rows with like inputs it "
-        f"{'rose' if split.relation > 0 else 'fell'} by {amount(abs(split.relation))}, give or "
-        f"take {amount(_STDERRS * split.relation_stderr, 2)}. The two sets of rows have an overlap "
-        f"of {split.overlap:.0%}.",
+        f"{'rose' if split.relation > 0 else 'fell'} by {amount(abs(split.relation))}. The shares "
+        f"are uncertain by {100 * _STDERRS * split.share_stderr:,.0f} points either way, and the "
+        f"two sets of rows have an overlap of {split.overlap:.0%}.",
     ]
 
 
 def _relation_share(split: Decomposition) -> float | None:
     """Of the rise. None if it is too uncertain even to say which kind is the greater."""
-    if split.relation is None or split.relation_stderr is None:
+    if split.relation is None or split.share_stderr is None:
         return None
-    share, doubt = split.relation / split.rise, _STDERRS * split.relation_stderr / split.rise
+    share, doubt = split.relation / split.rise, _STDERRS * split.share_stderr
     return None if doubt > max(0.5, abs(share - 0.5)) else share
 
 

@@ -11,7 +11,7 @@ from wildtab_jax.core.plain import from_plain
 from wildtab_jax.store.profile import Profile
 from wildtab_jax.store.study import Study
 
-_FILE, _VERSION = "diagnosis.json", 1
+_FILE, _VERSION = "diagnosis.json", 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +75,7 @@ class Decomposition:
         overlap: From 0 if the inputs always tell the two sets apart, to 1 if they never do.
         inputs: The part that comes from different inputs.
         relation: The part that remains between rows with like inputs.
+        share_stderr: Of either part's share of the rise.
     """
 
     rise: float
@@ -82,7 +83,7 @@ class Decomposition:
     overlap: float
     inputs: float | None
     relation: float | None
-    relation_stderr: float | None
+    share_stderr: float | None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -52,17 +52,14 @@ def decompose(
         return Decomposition(rise, stderr, overlap, None, None, None)
 
     # Each weighting is taken as a change to its whole set's mean, which cancels the sample's luck.
-    (near_change, near_variance), (far_change, far_variance) = map(_reweighted, errors, weights)
-    from_inputs = scale * (near_change - far_change)
-    relation_stderr = scale * float(np.sqrt(near_variance + far_variance))
-    return Decomposition(rise, stderr, overlap, from_inputs, rise - from_inputs, relation_stderr)
-
-
-def _reweighted(errors: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """How far the weights move the mean, and the variance of the weighted mean."""
-    shares = weights / weights.sum()
-    mean = shares @ errors
-    return float(mean - errors.mean()), float(shares**2 @ (errors - mean) ** 2)
+    shares = [each / each.sum() for each in weights]
+    deviations = [each - each.mean() for each in errors]
+    from_inputs = scale * float(shares[0] @ deviations[0] - shares[1] @ deviations[1])
+    # By the delta method. Luck that moves the rise and its part alike leaves their ratio alone.
+    ratio = 1 - from_inputs / (rise or np.inf)
+    terms = [(own - ratio / len(own)) * each for own, each in zip(shares, deviations, strict=True)]
+    doubt = scale * float(np.linalg.norm(np.concatenate(terms))) / (abs(rise) or np.inf)
+    return Decomposition(rise, stderr, overlap, from_inputs, rise - from_inputs, doubt)
 
 
 def _relied_on(inputs: Sequence[Input], importance: Mapping[str, float]) -> list[Input]:

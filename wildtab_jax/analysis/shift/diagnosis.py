@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.analysis.shift.decomposition import decompose
 from wildtab_jax.analysis.shift.few_labels import few_labels
 from wildtab_jax.analysis.shift.inputs import Input
-from wildtab_jax.analysis.shift.movement import Counts, by_priority, profile_inputs
+from wildtab_jax.analysis.shift.movement import Counts, by_priority, profile_inputs, rows_to_count
 from wildtab_jax.analysis.shift.reliance import Predict, importance
-from wildtab_jax.analysis.shift.rows import Rows, Scoring, as_numbers
+from wildtab_jax.analysis.shift.rows import Rows, Scoring
+from wildtab_jax.data.encoding.context import as_number
 from wildtab_jax.data.encoding.times import show_time
 from wildtab_jax.data.splitting.domains import block_starts
 from wildtab_jax.data.splitting.sources import edges_of
@@ -21,26 +21,30 @@ from wildtab_jax.store.profile import Profile
 
 LEAST_GROUP_ROWS = 5  # a smaller group's summary would come close to showing a row
 _MOST_SOURCES, _MOST_PERIODS, _PERIOD_ROWS = 1000, 12, 30
-_LEAST_ROWS, _MOST_ROWS, _MOST_VALUES = 4000, 100_000, 4_000_000  # whose inputs are counted
 
 
 def profile_of(
     training: Rows,
+    sample: Rows,
     inputs: Sequence[Input],
     predict: Predict,
     settings: Mapping[str, Any],
     classes: int,
 ) -> Profile:
-    """A model's training rows and what it relies on in them, as yet without its promises."""
+    """A model's training rows and what it relies on in them, as yet without its promises.
+
+    Args:
+        training: All of the rows, whose inputs are not read.
+        sample: Some or all of them, with their inputs as the model takes them.
+    """
     sizes = pd.Series(training.sources).value_counts(sort=False)
-    sample = _sample(training, inputs)
     is_binned = training.sources is not None and settings.get("data.source_bins")
     return Profile(
         settings,
         len(training.targets),
         sources={str(name): int(rows) for name, rows in sizes.items() if rows},
         source_edges=edges_of(sizes.index) if is_binned else (),
-        span=0.0 if training.times is None else float(np.ptp(as_numbers(training.times))),
+        span=0.0 if training.times is None else float(np.ptp(as_number(training.times))),
         rarest=_rarest(training.targets, classes),
         inputs=profile_inputs(inputs, sample),
         importance=importance(predict, inputs, sample.inputs),
@@ -62,8 +66,11 @@ def diagnose(
         parts: Up to three sets of rows with predictions, under names in plain words, from the
             nearest to training to the furthest. The rise in error is from the first to the last.
     """
+    # scikit-learn is slow to import, and a check does without it.
+    from wildtab_jax.analysis.shift.decomposition import decompose
+
     *nearer, far = parts.values()
-    sample = _sample(far, inputs).inputs
+    sample = far.sample(rows_to_count(inputs)).inputs
     moves = (
         Counts(own).add(each.values(sample)).move(profile.rows)
         for each, own in zip(inputs, profile.inputs, strict=True)
@@ -100,10 +107,6 @@ def _part(name: str, rows: Rows, scoring: Scoring, constant: np.ndarray) -> Part
     (whole,) = groups_of(scores(np.zeros(count)).set_axis([name]))
     plain = scoring.errors(rows._replace(predictions=np.tile(constant, (count, 1))))
     return Part(whole, float(scoring.metric.error(plain.mean())), by_source, by_period)
-
-
-def _sample(rows: Rows, inputs: Sequence[Input]) -> Rows:
-    return rows.sample(int(np.clip(_MOST_VALUES // max(len(inputs), 1), _LEAST_ROWS, _MOST_ROWS)))
 
 
 def _rarest(targets: np.ndarray, classes: int) -> int:

@@ -5,13 +5,14 @@ have to change bins for the two sets to match. It means the same for numbers and
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from wildtab_jax.analysis.shift.inputs import Input
 from wildtab_jax.analysis.shift.rows import Rows
+from wildtab_jax.data.encoding.context import Label
 from wildtab_jax.data.encoding.inputs import Category, Number
 from wildtab_jax.store.diagnosis import Move
 from wildtab_jax.store.profile import InputProfile
@@ -19,6 +20,7 @@ from wildtab_jax.store.profile import InputProfile
 # The thin bins at the ends show values that leave the range.
 _CUTS = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
 _DRAWN_BINS = 40
+_LEAST_ROWS, _MOST_ROWS, _MOST_VALUES = 4000, 100_000, 2_000_000
 _LEAST_BIN_ROWS, _LEAST_GROUP_ROWS, _MOST_HALVINGS = 5, 30, 8
 # What an input is allowed from one period to the next, if its training rows are not known.
 _UNKNOWN_SWING, _MANY_LEVELS = 0.3, 50
@@ -79,8 +81,14 @@ def by_priority(moves: Iterable[Move], importance: Mapping[str, float]) -> list[
     )
 
 
-def profile_inputs(inputs: Iterable[Input], training: Rows) -> list[InputProfile]:
+def rows_to_count(inputs: Sequence[Input]) -> int:
+    """More would take longer, and change a shift by about a point."""
+    return int(np.clip(_MOST_VALUES // max(len(inputs), 1), _LEAST_ROWS, _MOST_ROWS))
+
+
+def profile_inputs(inputs: Sequence[Input], training: Rows) -> list[InputProfile]:
     """With how far the training rows' own periods and sources lie from the whole."""
+    training = training.sample(rows_to_count(inputs))
     count, periods = len(training.targets), None
     halvings = min(int(np.log2(max(count / _LEAST_GROUP_ROWS, 1))), _MOST_HALVINGS)
     if training.times is not None and halvings:
@@ -100,7 +108,8 @@ def rough_profile(each: Input) -> InputProfile:
     even = [1 / len(each.levels)] * len(each.levels)
     shares = each.encoding.shares if isinstance(each.encoding, Category) else even
     # It does not say how many rows had a rarer level than those it lists.
-    swing = 1.0 if len(each.levels) > _MANY_LEVELS else _UNKNOWN_SWING
+    is_open = len(each.levels) > _MANY_LEVELS or isinstance(each.encoding, Label)
+    swing = 1.0 if is_open else _UNKNOWN_SWING
     return InputProfile(each.name, each.levels, (), [*shares, 0.0], by_period=[swing])
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wildtab_jax.analysis.shift.rows import Rows, Scoring, as_numbers
+from wildtab_jax.analysis.shift.rows import Rows, Scoring
+from wildtab_jax.data.encoding.context import as_number
 from wildtab_jax.data.splitting.domains import block_starts
 from wildtab_jax.store.profile import Promise
 
@@ -39,7 +40,7 @@ def promise_of(rows: Rows, scoring: Scoring) -> Promise:
             "period_spread": _spread_between(
                 relative.groupby(periods).agg(["size", "mean", "var"])
             ),
-            "period_length": float(np.ptp(as_numbers(rows.times))) / len(starts),
+            "period_length": float(np.ptp(as_number(rows.times))) / len(starts),
         }
     if rows.bounds is not None:
         about["coverage"] = float(scoring.sums(rows, np.zeros(len(errors)))["covered"].sum()) / len(

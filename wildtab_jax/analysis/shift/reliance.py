@@ -36,7 +36,8 @@ def importance(
         for some in (chosen[start : start + step] for start in range(0, len(chosen), step)):
             altered = np.repeat(rows[None, :size], len(some), axis=0)
             for own, each in zip(altered, some, strict=True):
-                own[:, each.columns] = donors[:size, each.columns]
+                columns = [*range(each.columns.start, each.columns.stop), *each.also]
+                own[:, columns] = donors[:size, columns]
             outputs = predict(altered.reshape(-1, rows.shape[1])).reshape(len(some), size, -1)
             found.append(np.abs(outputs - plain[:size]).mean(axis=(1, 2)))
         return np.nan_to_num(np.concatenate(found))

@@ -23,10 +23,7 @@ class Rows(NamedTuple):
         return Rows._make(None if each is None else each[rows] for each in self)
 
     def sample(self, most: int) -> "Rows":
-        """At random, since evenly spaced rows could fall in step with a cycle in the table."""
-        if len(self.targets) <= most:
-            return self
-        return self.take(np.sort(np.random.default_rng(0).choice(len(self.targets), most, False)))
+        return self.take(some_of(len(self.targets), most)) if len(self.targets) > most else self
 
 
 class Scoring(NamedTuple):
@@ -92,7 +89,8 @@ class Scoring(NamedTuple):
         return pd.DataFrame(columns)
 
 
-def as_numbers(times: np.ndarray) -> np.ndarray:
-    """Dates as seconds, with NaN for a missing one."""
-    is_date = times.dtype.kind == "M"
-    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s") if is_date else times
+def some_of(count: int, most: int) -> np.ndarray:
+    """At random, since evenly spaced rows could fall in step with a cycle in the table."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))

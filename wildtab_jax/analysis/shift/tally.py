@@ -9,7 +9,8 @@ import pandas as pd
 
 from wildtab_jax.analysis.shift.inputs import Input
 from wildtab_jax.analysis.shift.movement import Counts
-from wildtab_jax.analysis.shift.rows import Rows, Scoring, as_numbers
+from wildtab_jax.analysis.shift.rows import Rows, Scoring
+from wildtab_jax.data.encoding.context import as_number
 from wildtab_jax.store.profile import Profile
 
 EVERY_SOURCE, NO_SOURCE = "all", "(no source)"
@@ -69,7 +70,7 @@ class Tally:
             merged = self.new_levels.get(name, Counter()) + labels
             self.new_levels[name] = Counter(dict(merged.most_common(_MOST_NEW_LEVELS)))
         if piece.times is not None and len(times := piece.times[~pd.isna(piece.times)]):
-            self.times += as_numbers(np.array([times.min(), times.max()])).tolist()
+            self.times += as_number(np.array([times.min(), times.max()])).tolist()
         if piece.labelled:
             sums = self.scoring.sums(piece.labelled, piece.labelled.sources).astype(float)
             sums.index = sums.index.astype(str)
