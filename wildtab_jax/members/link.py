@@ -11,6 +11,7 @@ from wildtab_jax.core.target import Target
 # The losses. For two classes a member has one output: the log-odds of the second.
 HUBER, SQUARED, POISSON, LOGISTIC, SOFTMAX = "huber", "squared", "poisson", "logistic", "softmax"
 _SKEWED, _MOST_LOG = 0.5, 15.0
+_HEADROOM = 0.5  # on a logarithmic scale, above the greatest target in training
 
 
 class Link(NamedTuple):
@@ -54,10 +55,12 @@ def fit_link(values: np.ndarray, target: Target, loss: str, may_bend: bool) -> t
         plain = Link(float(values.mean()), float(values.std()) or 1.0)
         return plain, HUBER if loss == "mae" else SQUARED
     if loss == "mse":
-        return Link(np.log(values.mean()), cap=np.log(values.max()) + 1, is_log=True), POISSON
+        return Link(
+            np.log(values.mean()), cap=np.log(values.max()) + _HEADROOM, is_log=True
+        ), POISSON
     knee = knee_of(values)
     linked = np.arcsinh(values / knee)
-    return Link(linked.mean(), linked.std(), linked.max() + 1, knee), HUBER
+    return Link(linked.mean(), linked.std(), linked.max() + _HEADROOM, knee), HUBER
 
 
 def skewness(values: np.ndarray) -> float:

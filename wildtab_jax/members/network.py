@@ -16,7 +16,7 @@ from wildtab_jax.members.family import MemberFamily, Size
 from wildtab_jax.members.link import best_constant
 from wildtab_jax.members.problem import Problem
 from wildtab_jax.models.embeddings import sine
-from wildtab_jax.models.forward import predict_block
+from wildtab_jax.models.forward import blocks, predict_block
 from wildtab_jax.models.interface import Hparams, Network
 
 BATCH_ROWS = 256
@@ -51,8 +51,13 @@ class Member(Network):
             self.get_variable("params", name) for name in ("rates", "phases", "sources", "scales")
         )
         own = table[source[:, 0].astype(int)]
+        # Only the linear path goes on beyond the range of the training rows.
+        held, measures = (
+            jnp.clip(each, *self.get_variable("constants", name))
+            for name, each in (("range", features), ("measures_range", measures))
+        )
         waves = sine(measures[:, None] * rates + phases, 0.0) * self.get_variable("constants", "on")
-        parts = features * scales * deep, own[:, :_EMBEDDING], waves.reshape(len(x), -1)
+        parts = held * scales * deep, own[:, :_EMBEDDING], waves.reshape(len(x), -1)
         hidden = nn.silu(Linear(self.width, name="first")(jnp.concatenate(parts, axis=1)))
         hidden = nn.silu(Linear(self.width, name="second")(hidden))
         if train:
@@ -85,6 +90,9 @@ class NetworkMember(MemberFamily):
         }
         rows = problem.once("rows", lambda: arrange(layout, problem.features, problem.sources))
         weights = _initial_weights(problem, run, len(layout["measures"]), len(common) + 1)
+        ends = problem.once("ends", lambda: _ends(rows))
+        weights["constants/range"] = ends[:, : -1 - _MOST_MEASURES]
+        weights["constants/measures_range"] = ends[:, -1 - _MOST_MEASURES : -1]
         steps = _steps(run.hparams, len(rows), effort)
         trained = train(network_of(weights), weights, problem, rows, run, steps, go_on)
         if run.hparams["hiding"] == 1:
@@ -97,7 +105,7 @@ class NetworkMember(MemberFamily):
 
         def outputs(features: np.ndarray, inputs: np.ndarray) -> np.ndarray:
             sources = inputs[:, weights["source"]].sum(axis=1).astype(int)
-            return forward(arrange(weights, features, sources))
+            return np.concatenate(list(map(forward, blocks(arrange(weights, features, sources)))))
 
         return outputs
 
@@ -155,6 +163,11 @@ def _initial_weights(problem: Problem, run: Run, measures: int, sources: int) ->
     }
     weights["params/head/kernel"][_WIDTH:] = 0
     return {name: array.astype(np.float32) for name, array in weights.items()}
+
+
+def _ends(rows: np.ndarray) -> np.ndarray:
+    """`[2, feature]`: the training range, a little widened so that it is no row's."""
+    return np.array([np.floor(rows.min(axis=0) * 4), np.ceil(rows.max(axis=0) * 4)]) / 4
 
 
 def _measures(problem: Problem) -> np.ndarray:

@@ -36,6 +36,11 @@ def block_rows(inputs: int) -> int:
     return _CHUNK_ROWS * min(max(_BLOCK_VALUES // (inputs * _CHUNK_ROWS), 1), _MOST_CHUNKS)
 
 
+def blocks(inputs: np.ndarray) -> list[np.ndarray]:
+    size = block_rows(inputs.shape[1])
+    return [inputs[start : start + size] for start in range(0, len(inputs), size)]
+
+
 def predict_block(model: Any, weights: Any, hparams: Hparams, block: np.ndarray) -> np.ndarray:
     """From `[row, input]` to `[row, output]`."""
     # Blocks are filled out to one shape, so that any number of rows needs one program.

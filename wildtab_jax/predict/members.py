@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from wildtab_jax import config
 from wildtab_jax.core.families import Forward, find_family
 from wildtab_jax.core.records import Arrays, Run, Snapshot
 from wildtab_jax.core.target import Target
-from wildtab_jax.models.forward import block_rows
 
 
 class Member(NamedTuple):
@@ -44,8 +41,3 @@ class Member(NamedTuple):
         """From one of `blocks` to `[row, output]` standardised values or probabilities."""
         outputs = self.family(own).load(self.weights, self.run.hparams, target)
         return lambda block: target.as_predictions(outputs(block))
-
-
-def blocks(inputs: np.ndarray) -> list[np.ndarray]:
-    size = block_rows(inputs.shape[1])
-    return [inputs[start : start + size] for start in range(0, len(inputs), size)]

@@ -22,8 +22,9 @@ from wildtab_jax.data.encoding.columns import Encoding, encode, from_json, name_
 from wildtab_jax.data.encoding.context import source_input, time_input
 from wildtab_jax.data.reading.column import File
 from wildtab_jax.data.reading.typed import Frame, open_frame
+from wildtab_jax.models.forward import blocks
 from wildtab_jax.predict.calibration import Calibration, Situation, blend_and_spread, novelties
-from wildtab_jax.predict.members import Member, blocks
+from wildtab_jax.predict.members import Member
 from wildtab_jax.predict.rows import column_names, read_pieces, with_settings
 from wildtab_jax.store.profile import Profile
 from wildtab_jax.store.study import Study

@@ -26,7 +26,7 @@ from wildtab_jax.recipe.fitting import Workshop, family_of
 from wildtab_jax.recipe.folds import Fold, examples, joined, make_folds, most_held_out
 from wildtab_jax.recipe.judge import HeldOut, judge, scores
 
-_LEAST_ROWS = 30
+_LEAST_ROWS = 10
 # A second of work pays for this many cells of the table, up to what memory allows.
 _CELLS_PER_SECOND, _MOST_CELLS, _ROW_CELLS, _LEAST_SAMPLE = 250_000, 3 * 10**7, 60, 5000
 _LEAST_EFFORT, _EFFORT_STEP = 0.25, 0.9

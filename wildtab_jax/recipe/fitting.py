@@ -18,8 +18,9 @@ from wildtab_jax.core.target import Target
 from wildtab_jax.members.family import MemberFamily, OutOfTimeError, Size
 from wildtab_jax.members.problem import Problem, make_problem
 from wildtab_jax.members.view import Layout
+from wildtab_jax.models.forward import blocks
 from wildtab_jax.predict.calibration import novelties
-from wildtab_jax.predict.members import Member, blocks
+from wildtab_jax.predict.members import Member
 from wildtab_jax.recipe.blend import Evidence
 from wildtab_jax.recipe.budget import Budget
 from wildtab_jax.recipe.folds import Examples, Fold
