@@ -12,21 +12,19 @@ from wildtab_jax.core.records import Arrays
 from wildtab_jax.core.target import Target
 from wildtab_jax.spaces import Hyperparameter, Space
 
-DEFAULT_ALPHA = 1e-3
-
 
 class Ridge(Baseline):
     cost = 5e3
 
     @property
     def space(self) -> Space:
-        return {"alpha": Hyperparameter(DEFAULT_ALPHA, (1e-5, 1), log=True, limits=(1e-12, 1e6))}
+        return {"alpha": Hyperparameter(1e-3, (1e-5, 1), log=True, limits=(1e-12, 1e6))}
 
     def estimates(self, metric: Metric, loss: str) -> str:
         return ESTIMATES["mse" if loss == "mae" else loss]
 
     def fit(self, problem: Problem, hparams: Mapping[str, float]) -> Fitted:
-        weights = fit_ridge(problem, hparams)
+        weights = _fit_ridge(problem, hparams)
         predict = self.load(weights, hparams, problem.target)
         return Fitted(lambda inputs, _: predict(inputs), lambda _: weights)
 
@@ -34,7 +32,7 @@ class Ridge(Baseline):
         return lambda inputs: inputs @ weights["kernel"] + weights["bias"]
 
 
-def fit_ridge(problem: Problem, hparams: Mapping[str, float]) -> Arrays:
+def _fit_ridge(problem: Problem, hparams: Mapping[str, float]) -> Arrays:
     """`alpha` weighs the squared norm against the mean loss, so that it suits any row count."""
     from sklearn import linear_model
     from sklearn.exceptions import ConvergenceWarning

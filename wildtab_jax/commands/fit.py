@@ -77,7 +77,7 @@ def fit_dataset(
     for note in dataset.notes:
         console.print(note)
     console.print(f"Fitting {dataset.target.name!r} on {rows:,} rows.")
-    budget = Budget.until(deadline) if deadline else Budget.usual(rows, share)
+    budget = Budget.until(deadline, rows) if deadline else Budget.usual(rows, share)
     with progress_bar(console, "fitting") as show:
         built = build(dataset, config, dataclasses.replace(budget, show=show))
     predictor = with_profile(built.predictor, dataset, config, built.held_out)

@@ -63,11 +63,6 @@ def check_combinations(config: Any) -> None:
     for name, example in (("path", "sales.csv"), ("target", "COLUMN")):
         if name not in given:
             raise UserError(f"data.{name} is not set. Add --config.data.{name}={example}")
-    if not given & {"source", "time", "time_from_row_order", "split_column"}:
-        raise UserError(
-            "Nothing defines a shift to test on. Set data.source, data.time or both; "
-            "or data.time_from_row_order=true; or data.split_column."
-        )
     for name, needed in _NEEDS.items():
         if name in given and not given.intersection(needed):
             raise UserError(f"data.{name} needs {' or '.join(f'data.{each}' for each in needed)}.")

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from wildtab_jax.config import Data
+from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding.columns import Encoding, used
 from wildtab_jax.data.encoding.inputs import Category, Ignored, Number
@@ -21,6 +22,13 @@ def load_folds(
     """From `frame` if there is one, and otherwise from where the settings point."""
     if settings.name:
         return [load_shifts(settings)]
+    if not any(
+        (settings.source, settings.time, settings.time_from_row_order, settings.split_column)
+    ):
+        raise UserError(
+            "Nothing defines a shift to test on. Set data.source, data.time or both; "
+            "or data.time_from_row_order=true; or data.split_column."
+        )
     table, settings, notes = read_table(str(settings.path) if frame is None else frame, settings)
     roles = read_roles(table, settings)
     folds = (from_table(table, roles, settings, fold) for fold in range(settings.folds))

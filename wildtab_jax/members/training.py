@@ -70,7 +70,7 @@ def train(
     return flatten_dict({"params": jax.device_get(state.model.params)}, sep="/")
 
 
-_train = xla.jit(static_argnums=0)(train_run)
+_train = xla.jit(xla.ONE_CORE, static_argnums=0)(train_run)
 
 
 @functools.cache

@@ -1,8 +1,7 @@
 """What the trainer and the plan know about a model."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 import flax.linen as nn
 import jax
@@ -16,13 +15,6 @@ Hparams = Mapping[str, jax.Array]
 # Sizes are padded to one of these shares of the greatest that the search can draw.
 _BUCKETS = (3 / 8, 3 / 4, 1)
 _ALIGNMENT = 8  # a GPU's fastest products need sizes that are multiples of this
-
-
-class Fitters(NamedTuple):
-    """What a model may take from the training rows. Each is worked out when first asked for."""
-
-    bins: BinFitter
-    linear: Callable[[], Arrays]  # the kernel and bias of a ridge fit
 
 
 class Network(nn.Module):
@@ -52,7 +44,7 @@ class Network(nn.Module):
         """Roughly how many it has."""
         return self.multiplications(inputs)
 
-    def fit_constants(self, hparams: Mapping[str, float], fitters: Fitters) -> Arrays:
+    def fit_constants(self, hparams: Mapping[str, float], bins: BinFitter) -> Arrays:
         """What it takes from the training rows, and does not train."""
         return {}
 

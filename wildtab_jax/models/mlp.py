@@ -8,9 +8,10 @@ import jax.numpy as jnp
 
 from wildtab_jax.core.records import Arrays
 from wildtab_jax.layers import Linear, optional_layer, relu_dropout
+from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Embedding, Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
-from wildtab_jax.models.interface import Fitters, Hparams, Network
+from wildtab_jax.models.interface import Hparams, Network
 from wildtab_jax.spaces import Space, log_uniform, whole
 
 _EMBEDDING_SIZE = whole(24, 1, 128, limit=512)
@@ -59,11 +60,11 @@ class MLP(Network):
         return inputs * each_input + self.width * ((self.layers - 1) * self.width + self.outputs)
 
     @nn.nowrap
-    def fit_constants(self, hparams: Mapping[str, float], fitters: Fitters) -> Arrays:
+    def fit_constants(self, hparams: Mapping[str, float], bins: BinFitter) -> Arrays:
         if not isinstance(self.embedding, PiecewiseLinear):
             return {}
         leaves, rows = int(hparams["max_leaves"]), int(hparams["min_leaf"])
-        constants = bin_constants(fitters.bins.edges(leaves, rows, hparams["min_gain"]))
+        constants = bin_constants(bins.edges(leaves, rows, hparams["min_gain"]))
         return {
             f"constants/embedding/{name}": constants[name].astype("float32") for name in constants
         }

@@ -1,7 +1,6 @@
 """A network that corrects a fixed linear model.
 
-A linear fit finds directions that short training misses, and goes on sensibly beyond the range of
-the training rows.
+None is trained today. Workdirs and exports from the first version of the recipe hold some.
 """
 
 import functools
@@ -14,7 +13,7 @@ import jax.numpy as jnp
 from wildtab_jax.core.families import find_family
 from wildtab_jax.core.records import Arrays
 from wildtab_jax.models.family import NetworkFamily
-from wildtab_jax.models.interface import Fitters, Hparams, Network
+from wildtab_jax.models.interface import Hparams, Network
 from wildtab_jax.spaces import Space
 
 
@@ -31,30 +30,8 @@ class Residual(Network):
         return features, x @ kernel.value + bias.value + corrections
 
     @nn.nowrap
-    def multiplications(self, inputs: int) -> int:
-        return self.network.multiplications(inputs) + inputs * self.outputs
-
-    @nn.nowrap
-    def weights(self, inputs: int) -> int:
-        return self.network.weights(inputs)
-
-    @nn.nowrap
-    def fit_constants(self, hparams: Mapping[str, float], fitters: Fitters) -> Arrays:
-        inner = self.network.fit_constants(hparams, fitters)
-        named = {name.replace("/", "/network/", 1): array for name, array in inner.items()}
-        return named | {f"constants/{name}": array for name, array in fitters.linear().items()}
-
-    @nn.nowrap
     def at_true_shape(self, arrays: Arrays) -> "Residual":
         return self.clone(network=self.network.at_true_shape(arrays))
-
-    @nn.nowrap
-    def bucket(self, space: Space) -> "Residual":
-        return self.clone(network=self.network.bucket(space))
-
-    @nn.nowrap
-    def shared_hparams(self) -> tuple[str, ...]:
-        return self.network.shared_hparams()
 
 
 class ResidualFamily(NetworkFamily):

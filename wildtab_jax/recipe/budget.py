@@ -11,6 +11,8 @@ from wildtab_jax.members.family import OutOfTimeError
 
 # In seconds of one reference core. A larger table gets more, as the root of its rows.
 _USUAL_WORK, _USUAL_ROWS, _MOST_GROWTH = 30.0, 40_000, 6
+# A tiny table has little to teach, and only a large one repays fits that are longer than usual.
+_WORK_PER_ROW, _LONGER_ROWS, _MOST_EFFORT = 0.02, 5000, 6
 _USABLE = 0.75  # of the cores' time until a deadline
 
 
@@ -33,12 +35,14 @@ class Budget:
 
     @classmethod
     def usual(cls, rows: int, share: float = 1.0) -> "Budget":
-        return cls(share * _USUAL_WORK * min(max(rows / _USUAL_ROWS, 1) ** 0.5, _MOST_GROWTH))
+        growth = min(max(rows / _USUAL_ROWS, 1) ** 0.5, _MOST_GROWTH)
+        return cls(min(share * _USUAL_WORK * growth, rows * _WORK_PER_ROW))
 
     @classmethod
-    def until(cls, deadline: float) -> "Budget":
+    def until(cls, deadline: float, rows: int) -> "Budget":
         work = _USABLE * devices.cores() * max(deadline - time.monotonic(), 0)
-        return cls(work, most_effort=4, deadline=deadline)
+        most_effort = min(max(rows / _LONGER_ROWS, 1), _MOST_EFFORT)
+        return cls(min(work, rows * _WORK_PER_ROW), most_effort, deadline)
 
     def guard(self, share: float) -> Callable[[], None]:
         """A function that raises once this share of the time that is now left has passed."""

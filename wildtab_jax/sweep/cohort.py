@@ -62,7 +62,7 @@ def train_cohort(
 
 def untrained(plan: Plan, data: DeviceData, run: Run) -> Snapshot:
     program = plan.exact_program(run)
-    constants = program.model.fit_constants(run.hparams, data.fitters)
+    constants = program.model.fit_constants(run.hparams, data.bins)
     model = program.model.at_true_shape(constants)
     state = lanes.initial_state(program._replace(model=model), run, data.train)
     record = ledger.unscored(plan, data, run, plan.evaluations)

@@ -1,6 +1,5 @@
 """A data set on the device, and scores back in the target's units."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,13 +7,11 @@ import jax
 import numpy as np
 
 from wildtab_jax.baselines.interface import Problem
-from wildtab_jax.baselines.linear import DEFAULT_ALPHA, fit_ridge
 from wildtab_jax.core import devices
 from wildtab_jax.core.metrics import metrics_of, probability_counts, ranking_errors
-from wildtab_jax.core.records import COVERAGE, Arrays
+from wildtab_jax.core.records import COVERAGE
 from wildtab_jax.data.dataset import Split
 from wildtab_jax.models.bins import BinFitter
-from wildtab_jax.models.interface import Fitters
 from wildtab_jax.planning.plan import Plan
 from wildtab_jax.trainer.sampling import TrainTable
 from wildtab_jax.trainer.scoring import (
@@ -58,10 +55,7 @@ class DeviceData:
         sizes = self.cell_rows["train"].sum(axis=1, dtype=np.uint32)
         starts = np.cumsum(sizes, dtype=np.uint32) - sizes
         self.train = TrainTable(*devices.put_on_each([training.inputs, targets, starts, sizes]))
-        bins = BinFitter(training.inputs, targets, classifying=bool(target.classes))
-        self.fitters = Fitters(bins, self._linear)
-        self._ridge: Arrays | None = None
-        self._ridge_lock = threading.Lock()
+        self.bins = BinFitter(training.inputs, targets, classifying=bool(target.classes))
 
         # That of a model which has learnt nothing.
         deviations = np.abs(dataset.splits["valid_in"].targets - target.mean)
@@ -88,14 +82,6 @@ class DeviceData:
         plan, values = self._plan, self._dataset.splits["train"].targets
         targets = self._target.standardise(values)
         return Problem(inputs, targets, values, self._target, plan.metric, plan.loss, seed, stopped)
-
-    def _linear(self) -> Arrays:
-        """The weights of ridge at its defaults, which are fitted once."""
-        with self._ridge_lock:
-            if self._ridge is None:
-                problem = self.problem(self._dataset.splits["train"].inputs)
-                self._ridge = fit_ridge(problem, {"alpha": DEFAULT_ALPHA})
-        return self._ridge
 
     def lane_scores(self, sums: Sums, split: str) -> list[Scores]:
         """From `[lane, ...]` sums to each lane's scores."""
