@@ -11,7 +11,7 @@ from tests.helpers import column_of, make_config
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.encoding.labels import read_labels
 from wildtab_jax.data.encoding.quantity import fit_quantity
-from wildtab_jax.data.encoding.times import fit_time
+from wildtab_jax.data.encoding.times import Time, fit_time, looks_like_dates
 from wildtab_jax.data.reading.files import read_table
 from wildtab_jax.data.reading.numbers import parse_cell, parse_cells
 
@@ -241,3 +241,27 @@ def test_dates_that_a_spreadsheet_has_half_converted_are_refused():
     cells = np.where(DAILY.day <= 12, DAILY.strftime("%Y-%d-%m"), DAILY.strftime("%d/%m/%Y"))
     with pytest.raises(UserError, match="'2018-05-11' may have its day and month swapped"):
         times(cells)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize(
+    ("cells", "in_bulk"),
+    [
+        (["2021-03-28", "2021-03-28 02:30", "2021-10-31T02:30:05.25", ""], True),
+        (["2021-03-28T02:30:00Z", "2021-03-28 02:30-05:30", None], True),
+        (["2021-03-28T02:30:00Z", "2021-03-28 02:30:00"], False),
+        (["2021-02-28", "2021-02-30"], False),
+        (["2021-02-28"] * 60 + ["28 Feb 2021"], False),
+        (["", ""], False),
+    ],
+)
+def test_times_that_are_read_in_bulk_are_read_as_any_others_are(cells, in_bulk, zone):
+    bulk, plain = column_of(cells), column_of(cells)
+    vars(plain)["stamps"] = None
+    assert bool(bulk.stamps) == in_bulk
+    reading, filled = Time(zone=zone), np.flatnonzero(cells)
+    np.testing.assert_equal(reading.read(bulk, slice(None)), reading.read(plain, slice(None)))
+    assert looks_like_dates(bulk, filled) == looks_like_dates(plain, filled)
+    if in_bulk:
+        settings = data(time_zone=zone) if zone else data()
+        assert fit_time(bulk, filled, settings)[0] == fit_time(plain, filled, settings)[0]

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from wildtab_jax.config import Data
 from wildtab_jax.core.errors import listing
@@ -118,9 +117,15 @@ def _sample(dataset: Dataset, values: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _rank_correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Of each column of `x` with `y`, over the rows that it has. Zero if those are few."""
     known = ~np.isnan(x)
-    ranks = (
-        pd.DataFrame(each).rank().to_numpy() for each in (x, np.where(known, y[:, None], np.nan))
-    )
-    a, b = (np.nan_to_num(each - (known.sum(axis=0) + 1) / 2) for each in ranks)
-    spread = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
-    return np.abs((a * b).sum(axis=0)) / np.maximum(spread, 1e-9) * (known.sum(axis=0) >= 20)
+    found, whole = np.zeros(x.shape[1]), _centred_ranks(y)
+    for index, (values, rows) in enumerate(zip(x.T.copy(), known.T.copy(), strict=True)):
+        if rows.sum() >= 20:
+            a, b = _centred_ranks(values[rows]), whole if rows.all() else _centred_ranks(y[rows])
+            found[index] = abs(a @ b) / max(np.sqrt((a @ a) * (b @ b)), 1e-9)
+    return found
+
+
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    """With a mean of zero. Equal values share a rank."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts + len(values)) / 2)[which]

@@ -11,7 +11,7 @@ from wildtab_jax.config import Data
 from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
 from wildtab_jax.data.encoding.codes import MANY_VALUES, find_piles, is_among, is_usual
-from wildtab_jax.data.encoding.dates import to_utc
+from wildtab_jax.data.encoding.dates import distinct_times, to_utc
 from wildtab_jax.data.encoding.fit import holds_numbers, varies
 from wildtab_jax.data.encoding.labels import fit_spelling, level_indices, read_labels
 from wildtab_jax.data.encoding.quantity import Quantity, among_words, fit_quantity, split_missing
@@ -164,11 +164,13 @@ def _is_blank(column: Column, role: str, settings: Data) -> np.ndarray:
         return np.isnat(times) | np.isin(
             times, to_utc(pd.Series(typed or (), dtype=str), "ISO8601")
         )
+    spelling = fit_spelling(column.name, settings)
+    if column.stamps and not spelling.missing:
+        return np.isnat(column.stamps.times)
     values, units = column.numbers
     blank = np.isinf(values) | (
         np.isnan(values) if units is None else among_words(column, list(NO_NUMBER))
     )
-    spelling = fit_spelling(column.name, settings)
     if spelling.missing and (role == "time" or units is not None):
         # A target's codes are dropped once the rows are split, however they were found.
         is_listed = level_indices(column, slice(None), spelling, [""]) == 0
@@ -178,7 +180,7 @@ def _is_blank(column: Column, role: str, settings: Data) -> np.ndarray:
 
 def _refuse_placeholders(column: Column, times: pd.Series, settings: Data) -> None:
     """A time such as 1900-01-01 or -999 would put its rows in the first period, or the last."""
-    distinct = np.sort(times.unique())
+    distinct = distinct_times(times.to_numpy())
     if len(distinct) <= MANY_VALUES or settings.for_column("missing", column.name) is not None:
         return
     for end, nearest in (distinct[:2], distinct[:-3:-1]):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from wildtab_jax.config import Data
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.files import atomic
+from wildtab_jax.core.threads import made_ahead
 from wildtab_jax.data.reading.files import describe_skipped, find_files, naming, open_file
 from wildtab_jax.data.reading.names import column_key
 from wildtab_jax.predict.predictor import Predictor
@@ -37,7 +38,9 @@ def predict_files(
         skipped: Counter[str] = Counter()
         with naming(path, settings):
             file = open_file(path, predictor.inputs, settings)
-            yield from predictor.predict_pieces(file, settings, skipped)
+            # One thread reads, others predict, and one more writes.
+            ahead = file._replace(pieces=lambda counts: made_ahead(file.pieces(counts)))
+            yield from predictor.predict_pieces(ahead, settings, skipped)
         notes.extend(describe_skipped(path, skipped))
 
     with atomic(output) as scratch, table_writer(scratch) as write, ThreadPoolExecutor(1) as pool:

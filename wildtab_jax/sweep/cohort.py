@@ -3,13 +3,13 @@
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from wildtab_jax.core.records import VALID_SPLITS, Run, RunId, Snapshot
+from wildtab_jax.core.threads import made_ahead
 from wildtab_jax.planning.plan import Plan
 from wildtab_jax.sweep import ledger
 from wildtab_jax.sweep.device_data import DeviceData, Scores
@@ -75,7 +75,8 @@ def _train(
     """Takes each run up to `turn` steps further, validating it whenever it is due."""
     calls = _calls(plan, data, trainer, _fill(runs, trainer), turn)
     # The device has its next call in hand while this waits for the last, and enters its scores.
-    for call in _fed_ahead(calls) if trainer.joint else _queued_ahead(calls):
+    # The thread that calls a GPU launches every step itself, and may be kept for most of a call.
+    for call in made_ahead(calls) if trainer.joint else _queued_ahead(calls):
         jax.block_until_ready(call.states.trees)
         runs = [ledger.amend(run, step=int(call.steps[lane])) for lane, run in enumerate(runs)]
         scores, weights = _lane_scores(data, call.sums), call.states.weights()
@@ -112,18 +113,6 @@ def _queued_ahead(calls: Iterator[_Call]) -> Iterator[_Call]:
     while last:
         call, last = last, next(calls, None)
         yield call
-
-
-def _fed_ahead(calls: Iterator[_Call]) -> Iterator[_Call]:
-    """Gives each call while another thread makes the next.
-
-    The thread that calls a GPU launches every step itself, and so may be kept for most of a call.
-    """
-    with ThreadPoolExecutor(1) as feeder:
-        upcoming = feeder.submit(next, calls, None)
-        while call := upcoming.result():
-            upcoming = feeder.submit(next, calls, None)
-            yield call
 
 
 def _test(

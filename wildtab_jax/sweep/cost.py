@@ -21,11 +21,12 @@ BASE_BYTES = 1.3e9
 _CHECKPOINTS_KEPT = 2  # on average, of one for each rule
 _HOST_COPIES = 6  # of a joint program's state: as it is saved, as kept weights, and made ready
 _WIDE_SIZE = 4096  # a smaller product would not fill an accelerator
+_NEGLIGIBLE_STEP_FLOPS = 5e8  # programs this small add too little memory to show in the estimate
 _LONG_SECONDS = 1800
 
 
 def describe_cost(plan: Plan, folds: int) -> str:
-    """Compiles the largest program, to learn what memory it needs."""
+    """Compiles the largest program, unless it is small, to learn what memory it needs."""
     cohorts, data = plan.cohorts(plan.runs), DeviceData(plan)
     work = run_work(plan, cohorts, plan.baselines(plan.runs))
     host = int(BASE_BYTES) + 2 * data.bytes
@@ -36,9 +37,11 @@ def describe_cost(plan: Plan, folds: int) -> str:
         host += _HOST_COPIES * devices.count() * trainer.state_bytes
         memory = f"{on_device / 1e9:.1f} GB on each device, {host / 1e9:.1f} GB of host memory"
     else:
-        trainer, busy = sizing.prepare(plan, data, cohorts[0]), min(devices.cores(), len(cohorts))
-        at_once = trainer.lanes * busy
-        memory = f"{(host + trainer.bytes * busy) / 1e9:.1f} GB of memory"
+        largest, busy = cohorts[0], min(devices.cores(), len(cohorts))
+        at_once = plan.lanes(largest.program) * busy
+        if busy * plan.step_flops(largest.program) > _NEGLIGIBLE_STEP_FLOPS:
+            host += busy * sizing.prepare(plan, data, largest).bytes
+        memory = f"{host / 1e9:.1f} GB of memory"
     networks = [plan.exact_program(run).model for cohort in cohorts for run in cohort.runs]
     weights = sum(4 * model.weights(plan.inputs) for model in networks)
     # Unfinished runs add their optimiser state, in the last save and in the one being written.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wildtab_jax.data.encoding.dates import distinct_times
 from wildtab_jax.data.encoding.inputs import Number
 from wildtab_jax.data.encoding.times import Time
 from wildtab_jax.data.reading.column import Column, Part, Positions
@@ -62,18 +63,18 @@ class Calendar:
         """`[row, width]` inputs, and whether each row's time is missing."""
         if cells is None:
             return np.zeros((len(rows), self.width)), np.zeros(len(rows), np.bool_)
-        codes, times = pd.factorize(self.reading.read_new(cells, rows), use_na_sentinel=False)
+        times = self.reading.read_new(cells, rows)
         phases = _phases(_local(times, self.zone))
-        angles = np.column_stack(
-            [
-                2 * np.pi * (order + 1) * phases[cycle]
-                for cycle in self.cycles
-                for order in range(_HARMONICS[cycle])
-            ]
-        )
-        waves = np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(times), -1)
-        waves *= self.amplitudes
-        return np.nan_to_num(waves).astype(np.float32)[codes], np.isnat(times)[codes]
+        waves, start = np.empty((len(rows), self.width), np.float32), 0
+        for cycle in self.cycles:
+            # Millions of times fall on few days, and on few times of day.
+            places, distinct = pd.factorize(phases[cycle], use_na_sentinel=False)
+            angles = distinct[:, None] * (2 * np.pi * np.arange(1, _HARMONICS[cycle] + 1))
+            own = np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(distinct), -1)
+            columns = slice(start, start := start + own.shape[1])
+            own = np.nan_to_num(own * self.amplitudes[columns]).astype(np.float32)
+            waves[:, columns] = own.take(places, axis=0)
+        return waves, np.isnat(times)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +117,7 @@ def days_between(
 
 def covered_cycles(times: np.ndarray, zone: str | None) -> tuple[str, ...]:
     """The cycles that these times go right round, in steps that are fine enough to show them."""
-    distinct = _local(np.unique(times), zone)
+    distinct = _local(distinct_times(times), zone)
     days = np.unique(distinct.astype("datetime64[D]"))
     span, step = np.ptp(distinct) / _DAY, np.median(np.diff(days) / _DAY) if len(days) > 1 else 0
     phases = _phases(distinct)

@@ -86,6 +86,12 @@ def to_utc(text: pd.Series, date_format: str) -> np.ndarray:
     return np.array(dates.dt.tz_localize(None), "datetime64[us]")
 
 
+def distinct_times(times: np.ndarray) -> np.ndarray:
+    """`np.unique` of dates or numbers, none of them missing. NumPy sorts dates far more slowly."""
+    ordered = np.sort(times.view(np.int64) if times.dtype.kind == "M" else times)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]).view(times.dtype)
+
+
 def is_unpadded(days: pd.Series) -> bool:
     """Whether a year leads digits of varying length, as in 20159 and 201510."""
     return bool(days.str.fullmatch(r"(19|20)\d{3,6}").all() and days.str.len().nunique() > 1)

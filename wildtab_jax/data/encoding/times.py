@@ -16,7 +16,7 @@ from wildtab_jax.data.encoding.quantity import Quantity, fit_quantity
 from wildtab_jax.data.reading.column import Column, Part, Positions
 from wildtab_jax.data.reading.numbers import NO_NUMBER
 
-NUMBER, _ISO_FORMAT = "number", "ISO8601"
+NUMBER, _ISO_FORMAT, _YEAR_FIRST = "number", "ISO8601", "%Y %m %d"
 _ISO = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"(?:t|\s+|\s+at\s+)(\d\d?:\d\d.*|\d\d?\s*[ap]m)$"
 _ZONED = r":\d\d(?:\.\d+)?\s*(?:[ap]m\s*)?(?:z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)\s*$"
@@ -54,6 +54,9 @@ class Time:
         if column.kind == "date" and not self.zone:
             parts = [part.cells.to_numpy().astype("datetime64[us]") for part in column.parts]
             return np.concatenate(parts)[rows]
+        if (stamps := column.stamps) and all(each in dates.SHAPE_OF for each in self.formats):
+            times = stamps.times[rows]
+            return self._from_local(times) if self.zone and not stamps.are_zoned else times.copy()
         return self._read_text(_tidied(column.text.spellings))[column.text.codes[rows]]
 
     def _read_text(self, text: pd.Series) -> np.ndarray:
@@ -66,10 +69,13 @@ class Time:
             times[unread] = _read_usual(text[unread], usual)
         if self.zone:
             local = ~text.str.contains(_ZONED, case=False).to_numpy()
-            index = pd.DatetimeIndex(times[local])
-            earlier = np.ones(len(index), np.bool_)  # of an hour that the clocks repeat
-            times[local] = index.tz_localize(self.zone, earlier, "shift_forward").tz_convert(None)
+            times[local] = self._from_local(times[local])
         return times
+
+    def _from_local(self, times: np.ndarray) -> np.ndarray:
+        earlier = np.ones(len(times), np.bool_)  # of an hour that the clocks repeat
+        zoned = pd.DatetimeIndex(times).tz_localize(self.zone, earlier, "shift_forward")
+        return np.array(zoned.tz_convert(None), "datetime64[us]")
 
     def read_new(self, column: Column, rows: Positions) -> np.ndarray:
         """Dates in any rows. One in another spelling than training's must have just one reading."""
@@ -178,6 +184,8 @@ def _check_unswapped(column: Column, rows: Positions, times: np.ndarray) -> None
 
 
 def looks_like_dates(column: Column, rows: Positions) -> bool:
+    if column.stamps:
+        return not np.isnat(column.stamps.times[rows]).all()
     if column.kind != "text" or column.numbers.units is None:
         return column.kind == "date"
     count = column.matches(_DATE_LIKE)[rows].sum()
@@ -196,6 +204,8 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
         return Time((), zone)
     if given and given != NUMBER:
         return Time((as_format(given),), zone)
+    if column.stamps and not given:
+        return Time((_YEAR_FIRST,), zone)
     are_numbers = not np.isnan(column.numbers.values[rows]).any()
     reading = dataclasses.replace(fit_quantity(column, rows, settings), codes=())
     if given:
@@ -205,7 +215,7 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
     if not are_numbers or re.search(rf"^({dates.MONTHS})|\d", reading.unit, re.I):
         text = text[~(text.str.match(_ISO) | text.str.fullmatch(r"\d{5}(\.\d+)?"))]
         formats = dates.find_formats(_split_clocks(text)[0], column.name)
-        return Time(tuple(dict.fromkeys([*formats, "%Y %m %d"])), zone)
+        return Time(tuple(dict.fromkeys([*formats, _YEAR_FIRST])), zone)
     # Five digits throughout are a spreadsheet's serial numbers.
     if text.str.fullmatch(_IN_DIGITS).all() and text.str.len().max() > 5:
         formats = dates.find_formats(text, column.name)
@@ -271,6 +281,8 @@ def _may_cross_2000(numbers: np.ndarray) -> bool:
 
 
 def _are_zoned(column: Column, rows: Positions) -> np.ndarray:
+    if column.stamps:
+        return ~np.isnat(column.stamps.times[rows]) & column.stamps.are_zoned
     if column.kind != "date":
         return column.matches(_ZONED)[rows]
     zoned, sizes = zip(

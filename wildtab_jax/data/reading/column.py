@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildtab_jax.data.reading.numbers import as_plain, parse_cells
+from wildtab_jax.data.reading.stamps import Stamps, as_stamps
 
 # A workbook's column in which only some cells are real numbers, which have no decimal mark.
 MIXED = pa.struct({"text": pa.string(), "is_number": pa.bool_()})
@@ -84,6 +85,15 @@ class Column:
         chunks = [chunk for part in self.parts for chunk in _as_text(part.cells).chunks]
         encoded = pa.chunked_array(chunks, pa.large_string()).dictionary_encode().combine_chunks()
         return Text(encoded.dictionary, encoded.indices.to_numpy())
+
+    @functools.cached_property
+    def stamps(self) -> Stamps | None:
+        """Its times, if a program wrote them as text. That spares millions a look at each."""
+        cells = [part.cells for part in self.parts]
+        if self.kind != "text" or {each.type for each in cells} - {pa.string(), pa.large_string()}:
+            return None
+        chunks = [chunk for each in cells for chunk in each.cast(cells[0].type).chunks]
+        return as_stamps(pa.chunked_array(chunks, cells[0].type))
 
     @property
     def numbers(self) -> Numbers:

@@ -28,6 +28,8 @@ from wildtab_jax.data.reading.numbers import holds
 _SEPARATORS = ",;\t|"
 _FIGURE = re.compile(r"\S*\d\S*")
 _HEAD, _BLOCK = 2**19, 2**22  # characters
+# Each column of each block has a cost of its own, so a wide table comes in larger blocks.
+_BLOCK_FOR_EACH_COLUMN, _LARGEST_BLOCK = 2**15, 2**24
 
 
 class _Layout(NamedTuple):
@@ -48,7 +50,8 @@ class _Blocks(io.RawIOBase):
         return True
 
     def read(self, size: int = -1) -> bytes:
-        block, separator = _read_lines(self._text, _BLOCK), self._layout.separator
+        size = min(max(_BLOCK, _BLOCK_FOR_EACH_COLUMN * self._layout.width), _LARGEST_BLOCK)
+        block, separator = _read_lines(self._text, size), self._layout.separator
         # Arrow takes a quotation mark after a space for part of the cell.
         return (
             block.replace(f"{separator} ", separator) if self._layout.is_spaced else block

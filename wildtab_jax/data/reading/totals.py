@@ -23,7 +23,7 @@ def find_totals(table: Table, settings: Data) -> np.ndarray:
     labels = np.full(len(targets), -1)
     found = np.zeros(len(targets), np.bool_)
     for column in (next(iter(table.values())), *roles):
-        if column.kind != "text" or column.numbers.units is None:
+        if column.kind != "text" or column.stamps or column.numbers.units is None:
             continue
         rows = np.flatnonzero(column.matches(_MARKED))
         labels[rows] = labels.max() + 1 + column.text.codes[rows]
