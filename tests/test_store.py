@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import assert_same_run, make_table
-from wildtab_jax.core.files import atomic
+from tests.helpers import ROOT, assert_same_run, make_table
+from wildtab_jax.core.files import atomic, folder_bytes
 from wildtab_jax.core.records import Record, Run, RunId, Snapshot
+from wildtab_jax.store import checkpoints as store
 from wildtab_jax.store.checkpoints import Checkpoints
 
 
@@ -55,6 +56,77 @@ def test_the_furthest_copy_counts_and_superseded_shards_go(tmp_path):
     assert shard_kinds(tmp_path) == ["finished", "running"]
     first.save([snapshot(1, 9, finished=True)])
     assert shard_kinds(tmp_path) == ["finished", "finished"]
+
+
+@pytest.fixture
+def many_shards(tmp_path, monkeypatch):
+    """Five finished runs in a shard each, and one that is under way."""
+    monkeypatch.setattr(store, "_FEW_SHARDS", 2)
+    saved = [*(snapshot(draw, 9, finished=True) for draw in range(5)), snapshot(5, 3)]
+    for each in saved:
+        Checkpoints(tmp_path).save([each])
+    return saved
+
+
+def assert_holds(workdir, expected):
+    loaded = load_all(workdir)
+    assert loaded.keys() == {each.id for each in expected}
+    for each in expected:
+        assert_same_run(loaded[each.id], each)
+
+
+def test_compacting_merges_finished_shards_up_to_a_size(tmp_path, monkeypatch, many_shards):
+    reader = Checkpoints(tmp_path)
+    runs = reader.records().keys()
+    size = max(map(folder_bytes, tmp_path.glob("checkpoints/finished-*")))
+    monkeypatch.setattr(store, "_MERGED_BYTES", 3 * size)
+    Checkpoints(tmp_path).compact()
+    assert shard_kinds(tmp_path) == ["finished", "finished", "running"]
+    assert_holds(tmp_path, many_shards)
+    assert reader.snapshots(runs).keys() == runs
+
+
+@pytest.mark.parametrize("at", ["write_shard", "flush_folder", "remove_folder"])
+def test_a_kill_while_compacting_loses_nothing(tmp_path, monkeypatch, many_shards, at):
+    def then_die(*arguments, real=getattr(store, at)):  # noqa: B008
+        real(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(store, at, then_die)
+        Checkpoints(tmp_path).compact()
+    assert_holds(tmp_path, many_shards)
+    Checkpoints(tmp_path).compact()
+    assert shard_kinds(tmp_path) == ["finished", "running"]
+
+
+def test_compacting_leaves_a_damaged_shard_where_it_is(tmp_path, many_shards):
+    damaged = min(tmp_path.glob("checkpoints/finished-*"))
+    (damaged / "arrays/float32/c/0").write_bytes(b"\0" * 7)
+    Checkpoints(tmp_path).compact()
+    assert damaged.exists() and shard_kinds(tmp_path) == ["finished", "finished", "running"]
+    assert_holds(tmp_path, many_shards[1:])
+
+
+@pytest.mark.parametrize("name", ["workdir_2", "classes_2"])
+def test_a_released_workdirs_runs_come_whole_through_compacting(tmp_path, monkeypatch, name):
+    workdir = shutil.copytree(ROOT / "tests" / "formats" / name, tmp_path / name)
+    before, old = load_all(workdir), set(workdir.glob("checkpoints/finished-*"))
+    Checkpoints(workdir).save([added := snapshot(99, 9, finished=True)])
+    monkeypatch.setattr(store, "_FEW_SHARDS", 1)
+    Checkpoints(workdir).compact()
+    assert not any(path.exists() for path in old)
+    assert_holds(workdir, [*before.values(), added])
+
+
+def test_a_finished_search_is_compacted_and_reports_the_same(project, monkeypatch):
+    project.search({"search.draws": 1})
+    project.search()
+    before = project.read("runs.csv")
+    monkeypatch.setattr(store, "_FEW_SHARDS", 1)
+    project.search()
+    assert shard_kinds(project.workdir) == ["finished"]
+    pd.testing.assert_frame_equal(project.read("runs.csv"), before, check_exact=True)
 
 
 @pytest.mark.parametrize("part", ["_CHECKPOINT_METADATA", "arrays/float32/c/0"])

@@ -59,6 +59,7 @@ def _train(
 
 def _finish(sweeps: Sequence[Sweep], workdir: Path, console: Console) -> Results:
     for sweep in sweeps:
+        sweep.checkpoints.compact()
         if sweep.plan.config.recommend:
             ensure_recommended(sweep, console)
     latest = sweeps[-1]

@@ -46,6 +46,21 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(folder.rename(_scratch_beside(folder)))
 
 
+def flush_folder(folder: Path) -> None:
+    """Returns once the folder's files would outlast a power cut, or another process removes it."""
+    with contextlib.suppress(FileNotFoundError):
+        for path in filter(Path.is_file, folder.rglob("*")):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+
+
+def folder_bytes(folder: Path) -> int:
+    """The size of its files, or 0 if another process removes it meanwhile."""
+    with contextlib.suppress(FileNotFoundError):
+        return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    return 0
+
+
 def remove_abandoned(folder: Path) -> None:
     """Removes what killed writers left behind. A recent one may still be alive, and is spared."""
     for scratch in folder.glob(f"{_SCRATCH_PREFIX}*"):

@@ -12,13 +12,15 @@ from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from wildtab_jax.core.files import remove_abandoned, remove_folder
+from wildtab_jax.core.files import flush_folder, folder_bytes, remove_abandoned, remove_folder
 from wildtab_jax.core.records import Record, RunId, Snapshot
 from wildtab_jax.store.shards import read_records, read_snapshots, write_shard
 
 T = TypeVar("T")
 
 _KINDS = {True: "finished", False: "running"}
+# Each shard takes a fiftieth of a second to open, and is read whole for the sake of any one run.
+_FEW_SHARDS, _MERGED_BYTES = 16, 2**27
 
 
 class Checkpoints:
@@ -51,9 +53,36 @@ class Checkpoints:
         for finished, kind in _KINDS.items():
             # Kept apart, so that optimiser state leaves the disk once its runs have finished.
             if group := [each for each in snapshots if each.record.finished == finished]:
-                path = self._folder / f"{kind}-{time.time_ns():016x}{uuid.uuid4().hex[:16]}"
-                write_shard(path, group)
-                self._shards[path] = [snapshot.record for snapshot in group]
+                self._add(kind, group)
+        self._remove_superseded()
+
+    def compact(self) -> None:
+        """Merges the finished shards into a few, if they are many.
+
+        A merged shard is on the disk before its parts are removed, so a kill loses nothing.
+        """
+        self._refresh()
+        homes = {run: path for run, (_, path) in self._furthest().items()}
+        finished = sorted({path for path in homes.values() if self._shards[path][0].finished})
+        for parts in _mergeable(finished) if len(finished) > _FEW_SHARDS else ():
+            snapshots = [
+                snapshot
+                for path in parts
+                for snapshot in self._read(read_snapshots, path)
+                if homes[snapshot.id] == path
+            ]
+            if snapshots:
+                flush_folder(self._add(_KINDS[True], snapshots))
+                self._remove_superseded()
+        self._remove_superseded()  # what an earlier kill may have left
+
+    def _add(self, kind: str, snapshots: Sequence[Snapshot]) -> Path:
+        path = self._folder / f"{kind}-{time.time_ns():016x}{uuid.uuid4().hex[:16]}"
+        write_shard(path, snapshots)
+        self._shards[path] = [snapshot.record for snapshot in snapshots]
+        return path
+
+    def _remove_superseded(self) -> None:
         # Only among the shards already seen, so that many slices do not all read each other's.
         needed = {path for _, path in self._furthest().values()}
         for path in self._shards.keys() - needed:
@@ -95,6 +124,20 @@ class Checkpoints:
                     "Cannot read %s. A search will train its runs again.", path
                 )
             return []
+
+
+def _mergeable(shards: Sequence[Path]) -> list[list[Path]]:
+    """Groups of several shards that are small enough together."""
+    groups: list[list[Path]] = []
+    room = 0
+    for path in shards:
+        size = folder_bytes(path)
+        if size > room or not groups:
+            groups.append([])
+            room = _MERGED_BYTES
+        groups[-1].append(path)
+        room -= size
+    return [group for group in groups if len(group) > 1]
 
 
 def _is_out_of_memory(error: BaseException | None) -> bool:
