@@ -106,6 +106,18 @@ def test_a_moved_input_counts_if_the_model_relies_on_it_and_the_error_is_not_kno
     assert held.inputs.loc["a", "moved"] and not held.refit
 
 
+def test_a_bias_calls_for_a_refit_even_if_a_poor_promise_is_kept(predictor):
+    promises = {
+        kind: dataclasses.replace(each, error=4.0)
+        for kind, each in predictor.profile.promises.items()
+    }
+    modest = dataclasses.replace(
+        predictor, profile=dataclasses.replace(predictor.profile, promises=promises)
+    )
+    found = checked(modest, NEW.eval("y = y - 3"))
+    assert found.error < found.promised and "too high on average;" in found.verdict
+
+
 def test_intervals_that_fail_call_for_a_refit_by_themselves(predictor):
     narrow = dataclasses.replace(predictor, radius=Radius(0.3))
     assert checked(narrow, NEW).verdict.startswith("Refit: the 90% intervals cover only")

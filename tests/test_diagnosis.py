@@ -223,6 +223,13 @@ def test_a_promise_tells_unlike_sources_from_luck():
     assert unlike.source_spread == pytest.approx(np.std([0.5, 1.5] * 2, ddof=1), rel=0.08)
 
 
+def test_a_promise_knows_that_errors_grow_with_the_prediction():
+    predictions = np.arange(1.0, 1001)[:, None]
+    promise = promise_of(Rows(None, 1.1 * predictions[:, 0], predictions=predictions), MAE)
+    np.testing.assert_allclose(promise.levels, [100.5, 300.5, 500.5, 700.5, 850.5, 950.5])
+    np.testing.assert_allclose(promise.by_level, np.divide(promise.levels, 500.5))
+
+
 def test_a_diagnosis_is_plain_json_and_tells_of_no_source_with_a_row_or_two():
     inputs, rows = inputs_of(numbers(4)), made_up(1, rows=300)
     rows = rows._replace(sources=pd.Categorical(["lone", *["many"] * 299]))

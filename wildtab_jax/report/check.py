@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 
-from wildtab_jax.analysis.shift.alarm import ERROR, INTERVALS, LEAST_IMPORTANCE, Findings
+from wildtab_jax.analysis.shift.alarm import BIAS, ERROR, INTERVALS, LEAST_IMPORTANCE, Findings
 from wildtab_jax.analysis.shift.diagnosis import LEAST_GROUP_ROWS, groups_of
 from wildtab_jax.analysis.shift.tally import EVERY_SOURCE
 from wildtab_jax.core.console import print_table
@@ -135,6 +135,9 @@ def _headline(findings: Findings) -> str:
     if accuracy and findings.reason == ERROR:
         ratio = accuracy.found.error / accuracy.promised
         return f"Refit: the error is {amount(ratio, 2)} times what was promised"
+    if accuracy and findings.reason == BIAS:
+        bias, side = accuracy.found.bias, "high" if accuracy.found.bias > 0 else "low"
+        return f"Refit: the predictions are {amount(abs(bias))} too {side} on average"
     if accuracy and findings.reason == INTERVALS:
         covered = f"{accuracy.found.coverage:.0%}"
         return f"Refit: the {COVERAGE:.0%} intervals cover only {covered} of the rows"
@@ -147,6 +150,8 @@ def _headline(findings: Findings) -> str:
         return "Carry on: the inputs that matter have moved no more than is usual for such rows"
     if accuracy.found.error <= accuracy.promised:
         return "Carry on: the error is within what was promised"
+    if accuracy.found.error <= accuracy.usual:
+        return "Carry on: the error is as usual for rows with such predictions"
     return "Carry on: the error is not clearly above what was promised"
 
 
@@ -175,10 +180,12 @@ def _accuracy_sentences(check: Check) -> list[str]:
     if math.isnan(accuracy.promised):
         said.append("The model holds no score to set that against.")
     else:
-        said.append(
-            f"The model promised {amount(accuracy.promised)}, and above {amount(accuracy.limit)} "
-            "neither luck nor a small drift would explain it."
-        )
+        harder = f", or {amount(accuracy.usual)} for rows with such predictions"
+        said += [
+            f"The model promised {amount(accuracy.promised)}"
+            f"{harder if accuracy.usual > 1.05 * accuracy.promised else ''}.",
+            f"Luck and a small drift could explain up to {amount(accuracy.limit)}.",
+        ]
     if found.coverage is not None:
         # Never more than the intervals claim.
         held = accuracy.promised_coverage < COVERAGE - 0.005

@@ -11,7 +11,7 @@ from wildtab_jax.core.plain import from_plain
 from wildtab_jax.store.profile import Profile
 from wildtab_jax.store.study import Study
 
-_FILE, _VERSION = "diagnosis.json", 2
+_FILE, _VERSION = "diagnosis.json", 3
 
 
 @dataclasses.dataclass(frozen=True)

@@ -49,9 +49,13 @@ class Promise:
         spread: The standard deviation of a row's error, over the `error`.
         source_spread: Likewise of a source's error, beyond what its rows' luck explains.
         period_spread: Likewise of a period's.
+        source_lean: The standard deviation of a source's bias, over that of a row's residual.
+        period_lean: Likewise of a period's.
         period_length: How long those periods were, in the units of `Profile.span`.
         coverage: Of its intervals, if it has any.
         by_source: The error of each source that had enough rows, over the `error`.
+        levels: Some predictions, in rising order. For classes, how unsure they were.
+        by_level: The error of the rows around each of those, over the `error`.
     """
 
     error: float
@@ -60,9 +64,13 @@ class Promise:
     spread: float = 1.0
     source_spread: float = 0.0
     period_spread: float = 0.0
+    source_lean: float = 0.0
+    period_lean: float = 0.0
     period_length: float = 0.0
     coverage: float | None = None
     by_source: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    levels: Sequence[float] = (0.0,)
+    by_level: Sequence[float] = (1.0,)
 
 
 @dataclasses.dataclass(frozen=True)

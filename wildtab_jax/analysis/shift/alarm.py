@@ -23,20 +23,29 @@ from wildtab_jax.core.records import COVERAGE
 from wildtab_jax.store.diagnosis import Group, Move
 from wildtab_jax.store.profile import InputProfile, Profile
 
-ERROR, INTERVALS, INPUTS = "error", "intervals", "inputs"
+ERROR, BIAS, INTERVALS, INPUTS = "error", "bias", "intervals", "inputs"
 ERROR_MARGIN = 1.2  # times the promise
 _MOST_EXCUSED = 1.75  # times the promise, however much sources and periods differ
+# A bias must pass this share of the promised error, and of the residuals' standard deviation.
+_LEAST_BIAS, _LEAST_LEAN = 0.4, 0.5
+_NATURAL_LEAN = 0.25  # a median lies about so far from the mean, if the errors are skewed
 _COVERAGE_MARGIN, _SHIFT_MARGIN, _RANGE_MARGIN = 0.2, 0.2, 0.25
 LEAST_IMPORTANCE = 0.05  # of all the inputs that moved, together
 _STDERRS, _CHANCE_OF_ANY_INPUT, _ENOUGH_TARGETS = 2.0, 0.02, 30
 
 
 class Accuracy(NamedTuple):
-    """The rows that have a target, against the promise. Its fields are NaN where there is none."""
+    """The rows that have a target, against the promise. Its fields are NaN where there is none.
+
+    Attributes:
+        usual: The promise, or more if held-out rows with such predictions had more error.
+    """
 
     found: Group
     promised: float
+    usual: float
     limit: float
+    bias_limit: float
     promised_coverage: float
     least_coverage: float
 
@@ -48,7 +57,7 @@ class Findings:
     Attributes:
         inputs: As in inputs.csv. Those that both moved and matter come first, as in `moves`.
         sources: As in sources.csv.
-        reason: Why to refit: `ERROR`, `INTERVALS` or `INPUTS`. None to carry on.
+        reason: Why to refit: `ERROR`, `BIAS`, `INTERVALS` or `INPUTS`. None to carry on.
     """
 
     profile: Profile
@@ -98,10 +107,12 @@ def _reason(accuracy: Accuracy | None, have_moved: bool) -> str | None:
         found = accuracy.found
         if found.error > accuracy.limit:
             return ERROR
+        if abs(found.bias) > accuracy.bias_limit:
+            return BIAS
         if found.coverage is not None and found.coverage < accuracy.least_coverage:
             return INTERVALS
         # Moved inputs are only a sign that the error may have risen.
-        if found.rows >= _ENOUGH_TARGETS and found.error <= ERROR_MARGIN * accuracy.promised:
+        if found.rows >= _ENOUGH_TARGETS and found.error <= ERROR_MARGIN * accuracy.usual:
             return None
     return INPUTS if have_moved else None
 
@@ -163,42 +174,57 @@ def _expected(sums: pd.DataFrame, profile: Profile) -> pd.DataFrame:
         promise = promise_for(profile.promises, name in profile.sources)
         is_listed, is_whole = name in promise.by_source, name == EVERY_SOURCE
         own = {"is_listed": is_listed, "error": promise.error * promise.by_source.get(name, 1)}
+        own["overall"] = promise.error
         own["rows"] = promise.rows / (len(promise.by_source) if is_listed else 1)
         own["source_spread"] = 0 if is_listed or is_whole else promise.source_spread
-        lines.append(vars(promise) | own | {"by_source": None})
-    return pd.DataFrame(lines, sums.index).astype(float)
+        lines.append(vars(promise) | own)
+    return (
+        pd.DataFrame(lines, sums.index)
+        .drop(columns=["by_source", "levels", "by_level"])
+        .astype(float)
+    )
 
 
 def _accuracy(tally: Tally, profile: Profile, expected: pd.DataFrame) -> Accuracy:
     assert tally.sums is not None
-    metric, whole = tally.scoring.metric, tally.sums.sum()
+    metric, rows, whole = tally.scoring.metric, tally.sums["rows"], tally.sums.sum()
     (found,) = groups_of(tally.scoring.scores(whole.to_frame(EVERY_SOURCE).T))
     if not profile.promises:
-        return Accuracy(found, *[math.nan] * 4)
+        return Accuracy(found, *[math.nan] * 6)
 
-    # Luck is reckoned on the logarithm of the mean row error, where each source has this share.
-    totals = tally.sums["rows"] * expected["error"]
-    shares, promised = totals / totals.sum(), totals.sum() / found.rows
-    typical = expected.mul(shares, axis=0).sum()
+    typical = expected.mul(rows / found.rows, axis=0).sum()
+    promised = typical["error"]
+    usual = max(promised, typical["overall"] * tally.hardness / found.rows)
+    span = _stretch(tally, profile) * profile.span
+    periods = max(span / (typical["period_length"] or math.inf), 1)
     # Rows with a long tail may show more of it than the promise's did.
-    own_spread = whole["errors_squared"] * found.rows / (whole["errors"] ** 2 or math.inf) - 1
-    is_listed = expected["is_listed"] > 0
-    unlisted = shares[~is_listed].sum()
-    of_promise = (shares**2 / expected["rows"])[is_listed].sum()
-    of_promise += unlisted * (shares / expected["rows"])[~is_listed].sum()
-    of_rows = max(typical["spread"] ** 2, own_spread) * (1 / found.rows + of_promise)
+    spread = whole["errors_squared"] * found.rows / (whole["errors"] ** 2 or math.inf) - 1
+    shares = rows * expected["error"] / (promised * found.rows)
+    few = 1 / found.rows + _sampling_of_promise(expected, shares)
+    of_rows = max(typical["spread"] ** 2, spread) * few
 
+    # Luck is reckoned on the logarithm of the mean row error.
     spreads = shares * expected["source_spread"]
-    of_sources = (spreads**2).sum() + spreads.sum() ** 2 / typical["sources"]
-    periods = _stretch(tally, profile) * profile.span / (typical["period_length"] or math.inf)
-    of_periods = typical["period_spread"] ** 2 / max(periods, 1)
+    of_groups = (spreads**2).sum() + spreads.sum() ** 2 / typical["sources"]
+    of_groups += typical["period_spread"] ** 2 / periods
     most = (metric.power * math.log(_MOST_EXCUSED / ERROR_MARGIN) / _STDERRS) ** 2
-    luck = _STDERRS * math.sqrt(of_rows + min(of_sources + of_periods, most))
+    lucky = usual * math.exp(min(_STDERRS * math.sqrt(of_rows + min(of_groups, most)), 50))
+    promised, usual, lucky = metric.error(np.array([promised, usual, lucky])).tolist()
 
-    coverage = least = math.nan
+    bias_limit = coverage = least = math.nan
+    if not tally.scoring.has_classes and found.rows >= _ENOUGH_TARGETS:
+        luck = (typical["source_lean"] * _mix(tally, profile)) ** 2
+        luck += typical["period_lean"] ** 2 / periods + 1 / found.rows
+        lean = max(_LEAST_LEAN, _NATURAL_LEAN + _STDERRS * math.sqrt(luck))
+        bias_limit = max(lean * found.bias_stderr * math.sqrt(found.rows), _LEAST_BIAS * usual)
     if found.coverage is not None:
         held = expected["coverage"].fillna(COVERAGE).clip(upper=COVERAGE)
-        coverage = float(np.average(held, weights=tally.sums["rows"]))
-        least = coverage - _COVERAGE_MARGIN - _STDERRS * math.sqrt(1 / found.rows + of_promise) / 2
-    limit = ERROR_MARGIN * metric.error(promised * math.exp(min(luck, 50)))
-    return Accuracy(found, float(metric.error(promised)), float(limit), coverage, least)
+        coverage = float(np.average(held, weights=rows))
+        least = coverage - _COVERAGE_MARGIN - _STDERRS * math.sqrt(few) / 2
+    return Accuracy(found, promised, usual, ERROR_MARGIN * lucky, bias_limit, coverage, least)
+
+
+def _sampling_of_promise(expected: pd.DataFrame, shares: pd.Series) -> float:
+    """One over the held-out rows that it rests on. A listed source's rests on its own rows."""
+    is_listed, each = expected["is_listed"] > 0, shares / expected["rows"]
+    return (shares * each)[is_listed].sum() + shares[~is_listed].sum() * each[~is_listed].sum()

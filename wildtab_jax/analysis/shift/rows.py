@@ -59,6 +59,11 @@ class Scoring(NamedTuple):
             return rows.predictions[:, self.rarest] - (rows.targets == self.rarest)
         return rows.predictions[:, 0] - rows.targets
 
+    def levels(self, rows: Rows) -> np.ndarray:
+        """`[row]`, what errors often grow with: the prediction, or for classes its doubt."""
+        assert rows.predictions is not None
+        return 1 - rows.predictions.max(axis=1) if self.has_classes else rows.predictions[:, 0]
+
     def constant(self, targets: np.ndarray, outputs: int) -> np.ndarray:
         """The `[output]` prediction with the least error on these targets."""
         if self.has_classes:

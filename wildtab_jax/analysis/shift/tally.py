@@ -9,6 +9,7 @@ import pandas as pd
 
 from wildtab_jax.analysis.shift.inputs import Input
 from wildtab_jax.analysis.shift.movement import Counts
+from wildtab_jax.analysis.shift.promises import promise_for
 from wildtab_jax.analysis.shift.rows import Rows, Scoring
 from wildtab_jax.data.encoding.context import as_number
 from wildtab_jax.store.profile import Profile
@@ -41,6 +42,7 @@ class Tally:
         unfamiliar: For each input, the rows that are `out_of_range` in it.
         sources: The rows of each.
         sums: `Scoring.sums` by source. None until some row has a target.
+        hardness: The sum over those rows of how the promise's error grows at their predictions.
         times: The first and the last of each piece, as numbers.
     """
 
@@ -51,6 +53,8 @@ class Tally:
         self.new_levels: dict[str, Counter[str]] = {}
         self.sources: Counter[str] = Counter()
         self.sums: pd.DataFrame | None = None
+        self.hardness = 0.0
+        self._promise = promise_for(profile.promises, True) if profile.promises else None
         self.times: list[float] = []
 
     @property
@@ -75,3 +79,6 @@ class Tally:
             sums = self.scoring.sums(piece.labelled, piece.labelled.sources).astype(float)
             sums.index = sums.index.astype(str)
             self.sums = sums if self.sums is None else self.sums.add(sums, fill_value=0)
+        if piece.labelled and self._promise:
+            curve = self._promise.levels, self._promise.by_level
+            self.hardness += np.interp(self.scoring.levels(piece.labelled), *curve).sum()
