@@ -91,7 +91,8 @@ class Calibration:
         """From and to `[row, output]` values or probabilities."""
         if blended.shape[1] == 1:
             return blended if self.floor is None else np.maximum(blended, self.floor)
-        return sharpened(blended, np.take(self.sharpness, is_known.astype(int))[:, None])
+        new, known = self.sharpness
+        return sharpened(blended, np.where(is_known, known, new)[:, None])
 
     def bounds(self, rows: Situation, is_known: np.ndarray) -> np.ndarray:
         """`[2, row]` lower and upper ends."""

@@ -141,14 +141,22 @@ class Predictor:
             yield cells, added
 
     def _added(self, inputs: np.ndarray, unfamiliar: np.ndarray) -> dict[str, np.ndarray]:
-        outputs, (lower, upper) = self.forecast(inputs)
+        outputs, bounds = self.forecast(inputs)
+        labels = self.target.labels[outputs.argmax(axis=1)] if self.target.classes else None
+        flags = unfamiliar.any(axis=0), name_flagged(self.encodings, unfamiliar)
+        return self.named(outputs, bounds, labels, *flags)
+
+    def named(
+        self, outputs: Any, bounds: Any, labels: Any, is_flagged: Any, flagged_inputs: Any
+    ) -> dict[str, Any]:
+        """The columns that `predict` adds, from a `Forecast` and each row's class and flags."""
         if classes := self.target.classes:
-            added = {"prediction": self.target.labels[outputs.argmax(axis=1)]}
+            added = {"prediction": labels}
             added |= {f"probability_{name}": outputs[:, i] for i, name in enumerate(classes)}
         else:
-            added = {"prediction": self.in_units(outputs[:, 0]), "lower": lower, "upper": upper}
-        added["out_of_range"] = unfamiliar.any(axis=0)
-        added["out_of_range_input"] = name_flagged(self.encodings, unfamiliar)
+            added = {"prediction": self.in_units(outputs[:, 0])}
+            added |= {"lower": bounds[0], "upper": bounds[1]}
+        added |= {"out_of_range": is_flagged, "out_of_range_input": flagged_inputs}
         # An input cannot be renamed to make way.
         taken = set(self.inputs)
         return {f"predicted_{name}" if name in taken else name: added[name] for name in added}
@@ -179,13 +187,25 @@ class Predictor:
         return scaled if floor is None else np.where(values <= floor, 0, np.maximum(scaled, 0))
 
     def _forecast(self, functions: Sequence[Forward], block: np.ndarray) -> Forecast:
-        is_known, calibration = self.is_known(block), self.calibration
-        shares = np.array([each.shares for each in self.members])[:, is_known.astype(int)]
+        shares = self._shares(self.is_known(block))
         predictions = np.zeros((*shares.shape, self.target.outputs))
         for own, function, is_used in zip(predictions, functions, shares > 0, strict=True):
             if is_used.any():
                 own[is_used] = function(block if is_used.all() else block[is_used])
-        blended, spreads = blend_and_spread(shares, predictions)
+        return self.combine(block, predictions)
+
+    def _shares(self, is_known: np.ndarray) -> np.ndarray:
+        """`[member, row]`."""
+        new, known = np.array([each.shares for each in self.members]).T[..., None]
+        return np.where(is_known, known, new)
+
+    def combine(self, block: np.ndarray, predictions: np.ndarray) -> Forecast:
+        """From encoded rows and their `[member, row, output]` predictions.
+
+        The ONNX export runs this too, on arrays that record it, so it never branches on a value.
+        """
+        is_known, calibration = self.is_known(block), self.calibration
+        blended, spreads = blend_and_spread(self._shares(is_known), predictions)
         outputs = calibration.apply(blended, is_known) if calibration else blended + self.offset
 
         bounds = np.full((2, len(block)), np.nan)

@@ -15,7 +15,7 @@ from wildtab_jax.data.reading.column import map_columns
 
 Encoding = Number | Category | Calendar | Gap | Label | Bin | Moment
 _KINDS = {each.__name__.lower(): each for each in (*get_args(Encoding), Ignored)}
-_NAMED = 3
+MOST_NAMED = 3
 
 
 def encode(
@@ -48,8 +48,8 @@ def name_flagged(encodings: Sequence[Encoding], unfamiliar: np.ndarray) -> np.nd
         texts = []
         for pattern in unfamiliar[:, rows[firsts]].T:
             found = list(dict.fromkeys(each.column for each in compress(encodings, pattern)))
-            more = f" and {len(found) - _NAMED} more" if len(found) > _NAMED else ""
-            texts.append("; ".join(found[:_NAMED]) + more)
+            more = f" and {len(found) - MOST_NAMED} more" if len(found) > MOST_NAMED else ""
+            texts.append("; ".join(found[:MOST_NAMED]) + more)
         names[rows] = np.array(texts, object)[which.ravel()]
     return names
 

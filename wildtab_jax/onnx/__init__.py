@@ -1,0 +1,1 @@
+"""A predictor as one ONNX file, from raw columns to predictions. docs/serving.md is its manual."""

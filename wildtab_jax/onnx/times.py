@@ -1,0 +1,85 @@
+"""A calendar's waves, from int64 seconds since 1970. `Calendar` itself fills the tables."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wildtab_jax.data.encoding.calendar import Calendar
+from wildtab_jax.data.encoding.times import Time
+from wildtab_jax.data.reading.column import Column, Part
+from wildtab_jax.onnx.tensor import lookup
+
+NO_TIME = np.iinfo(np.int64).min  # what NumPy and pandas turn NaT into
+_MINUTE, _DAY, _WEEK = 60, 86_400, 604_800
+_ZONE_WEEKS = 6784  # to the end of 2099
+_DAYS_BEFORE_1970, _LEAP_YEAR = 719_162, 730 * _DAY  # since the year 1; the start of 1972
+
+
+def as_seconds(cells: Any) -> Any:
+    """In double precision, with NaN for no time."""
+    return np.where(cells == NO_TIME, np.nan, cells.astype(np.float64))
+
+
+def calendar_waves(calendar: Calendar, cells: Any) -> Any:
+    """`[row, width]` in float32, and zeros for no time."""
+    is_missing = cells == NO_TIME
+    seconds = np.where(is_missing, 0, cells)
+    if calendar.zone:
+        seconds = seconds + _offsets(calendar.zone, seconds)
+    days = seconds // _DAY
+    waves = {
+        "hour": lambda: _hour_waves(calendar, seconds % _DAY),
+        "weekday": lambda: _table(calendar, "weekday", _DAY * np.arange(7))[days % 7],
+        "season": lambda: _table(calendar, "season", _LEAP_YEAR + _DAY * np.arange(366))[
+            _day_of_year(days)
+        ],
+    }
+    whole = np.concatenate([waves[cycle]() for cycle in calendar.cycles], axis=1)
+    return np.where(is_missing[:, None], 0, whole)
+
+
+def _table(calendar: Calendar, cycle: str, seconds: np.ndarray) -> Any:
+    """`[time, wave]`. A tree may part values as close as sin(0) and sin(π), so they must be exact."""
+    alone = dataclasses.replace(calendar, cycles=[cycle], zone=None, reading=Time())
+    cells = Column("", [Part(pa.chunked_array([seconds.astype("datetime64[s]")]))])
+    return lookup(alone.encode(cells, np.arange(len(seconds)))[0])
+
+
+def _hour_waves(calendar: Calendar, seconds: Any) -> Any:
+    """Those of the minute, turned on by the angle of the seconds."""
+    minutes = _table(calendar, "hour", np.arange(0, _DAY, _MINUTE))
+    amplitudes = dataclasses.replace(calendar, cycles=["hour"]).amplitudes.astype(np.float32)
+    turns = _table(calendar, "hour", np.arange(_MINUTE)) / amplitudes
+    cosines = np.repeat(turns[:, 1::2], 2, axis=1)
+    sines = np.stack([turns[:, ::2], -turns[:, ::2]], axis=2).reshape(cosines.shape)
+    waves, second = minutes[seconds // _MINUTE], seconds % _MINUTE
+    swapped = waves[:, np.arange(len(amplitudes)) ^ 1]
+    return waves * lookup(cosines)[second] + swapped * lookup(sines)[second]
+
+
+def _day_of_year(days: Any) -> Any:
+    """From 0. Whole cycles of 400 years, 100, 4 and 1 are taken off in turn."""
+    days = (days + _DAYS_BEFORE_1970) % 146_097
+    days = (days - 36_524 * np.minimum(days // 36_524, 3)) % 1461
+    return days - 365 * np.minimum(days // 365, 3)
+
+
+def _offsets(zone: str, seconds: Any) -> Any:
+    """How far the zone's clocks are ahead of UTC. They change at most once in a week."""
+    starts = _WEEK * np.arange(_ZONE_WEEKS + 1)
+    offsets = _offsets_at(zone, starts)
+    before, changes = starts[:-1], starts[1:]
+    while (changes - before).max() > 1:
+        middles = (before + changes) // 2
+        is_changed = _offsets_at(zone, middles) != offsets[:-1]
+        before, changes = np.where(is_changed, [before, middles], [middles, changes])
+    weeks = np.clip(seconds // _WEEK, 0, _ZONE_WEEKS - 1)
+    return lookup(offsets)[weeks + (seconds >= lookup(changes)[weeks])]
+
+
+def _offsets_at(zone: str, seconds: np.ndarray) -> np.ndarray:
+    local = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone).tz_localize(None)
+    return local.as_unit("s").asi8 - seconds
