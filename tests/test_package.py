@@ -19,11 +19,11 @@ LAYERS = [
     {"store", "trainer"},
     {"members"},
     {"predict", "analysis", "planning"},
-    {"sweep", "report"},
+    {"sweep", "report", "onnx"},
     {"recipe"},
     {"commands"},
     {"api", "launch"},
-    {"cli"},
+    {"cli", "estimators"},
     {"main"},
 ]
 

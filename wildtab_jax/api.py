@@ -339,6 +339,7 @@ def export(
     output: PathLike,
     *,
     refit: bool = False,
+    onnx: bool = False,
     data: PathLike | Frame | None = None,
     own: Own = (),
     quiet: bool = False,
@@ -352,13 +353,14 @@ def export(
     Args:
         refit: Whether first to train it again on every row.
         data: The table for that, if it is not where the search found it.
+        onnx: Whether to add `model.onnx`, which needs only ONNX Runtime.
     """
     table = os.fspath(data) if isinstance(data, os.PathLike) else data
     paths, wanted = (
         (user_path(workdir), user_path(output)),
         choose.RunFilter(method, seed, draw, selection),
     )
-    return export_command(*paths, wanted, _by_name(own), new_console(quiet), refit, table)
+    return export_command(*paths, wanted, _by_name(own), new_console(quiet), refit, table, onnx)
 
 
 def _roles(target: str, source: str | None, time: str | None) -> dict[str, Any]:

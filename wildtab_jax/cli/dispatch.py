@@ -96,7 +96,7 @@ def export(args: argparse.Namespace) -> None:
     chosen = _choice(args)
     from wildtab_jax.commands.export import export
 
-    export(args.workdir, args.output, *chosen, new_console(), args.refit, args.input)
+    export(args.workdir, args.output, *chosen, new_console(), args.refit, args.input, args.onnx)
 
 
 def _prepare(args: argparse.Namespace) -> tuple[Any, Path]:

@@ -157,6 +157,7 @@ def _parser() -> tuple[_Parser, dict[str, _Parser]]:
     check.add("--output", "DIR", "the folder for a page and two tables", "checked", type=user_path)
     export.add("--output", "DIR", "a new folder", needed="model", type=user_path)
     export.add("--refit", help="first trains again, on every row")
+    export.add("--onnx", help="adds model.onnx, which needs only ONNX Runtime")
     export.add("--input", "FILE", "the table to refit on, if it has moved or grown")
     return parser, dict(subparsers.choices)
 

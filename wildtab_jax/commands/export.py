@@ -1,5 +1,6 @@
 """`wildtab export`: a predictor as a small folder, trained again on every row if asked."""
 
+import importlib.util
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from wildtab_jax.commands.choose import (
     stored_config,
 )
 from wildtab_jax.config import IN_MEMORY, freeze
-from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.core.files import atomic, check_new_folder
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding.columns import Encoding, from_json
@@ -23,6 +24,9 @@ from wildtab_jax.data.reading.typed import Frame
 from wildtab_jax.predict.folder import DESCRIPTION, write_predictor
 from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.store.study import Study
+
+ONNX_FILE = "model.onnx"
+_ONNX_MODULES = "onnx", "onnxruntime", "spox"
 
 
 def export(
@@ -33,23 +37,55 @@ def export(
     console: Console,
     refit: bool,
     data: str | Frame | None,
+    onnx: bool = False,
 ) -> Predictor:
     """`data` is the table to refit on, if it is not where the search found it."""
     check_new_folder(output)
+    if onnx and not all(map(importlib.util.find_spec, _ONNX_MODULES)):
+        raise UserError('--onnx needs more packages. Install them with: pip install ".[onnx]"')
     if data is not None and not refit:
         raise UserError("--input is the table for --refit. Add that, or leave it out.")
     if refit and (workdir / DESCRIPTION).exists():
         raise UserError(f"--refit needs the workdir of the search, and {workdir} is an export.")
     predictor = load_predictor(workdir, wanted, own)
     if refit and predictor.recipe:
-        return _fit_again(latest_study(workdir)[1], data, output, console)
+        predictor = _fit_again(latest_study(workdir)[1], data, output, console)
+        if onnx:
+            with atomic(output.resolve() / ONNX_FILE) as scratch:
+                scratch.write_bytes(_as_onnx(predictor))
+            _describe_onnx(predictor, output, console)
+        return predictor
     if refit:
+        if onnx and predictor.own:
+            _as_onnx(predictor)  # it may have no translation, which is better known before training
         predictor = _refit(latest_study(workdir)[1], predictor, own, data, console)
+    converted = _as_onnx(predictor) if onnx else None
     with atomic(output.resolve()) as scratch:
         write_predictor(scratch, predictor)
+        if converted:
+            (scratch / ONNX_FILE).write_bytes(converted)
     size = sum(file.stat().st_size for file in output.iterdir())
     console.print(f"Wrote {output}, of {size / 1e3:,.0f} kB.", describe(predictor), sep="\n")
+    if onnx:
+        _describe_onnx(predictor, output, console)
     return predictor
+
+
+def _as_onnx(predictor: Predictor) -> bytes:
+    from wildtab_jax.onnx.model import to_model
+    from wildtab_jax.onnx.verify import verify
+
+    content = to_model(predictor).SerializeToString()
+    verify(content, predictor)
+    return content
+
+
+def _describe_onnx(predictor: Predictor, output: Path, console: Console) -> None:
+    from wildtab_jax.onnx.model import describe_inputs
+
+    console.print(f"\n{output / ONNX_FILE} needs only ONNX Runtime. Its inputs are:")
+    for kind, names in describe_inputs(predictor).items():
+        console.print(f"  {listing(names)}: {kind}")
 
 
 def _fit_again(study: Study, data: str | Frame | None, output: Path, console: Console) -> Predictor:

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.layout import Layout, with_layout_constraint
 
+from wildtab_jax.core.forks import check_jax_survives
+
 FAST_PROGRAM: dict[str, Any] = {
     # XLA otherwise stops at 256 bits, even on processors with AVX-512.
     "xla_cpu_prefer_vector_width": 512,
@@ -36,7 +38,12 @@ def jit(options: Mapping[str, Any] = FAST_PROGRAM, **arguments: Any) -> Callable
         jitted = functools.cache(
             lambda: jax.jit(function, compiler_options=known(options), **arguments)
         )
-        call: Any = functools.wraps(function)(lambda *given: jitted()(*given))
+
+        def checked(*given: Any) -> Any:
+            check_jax_survives()
+            return jitted()(*given)
+
+        call: Any = functools.wraps(function)(checked)
         call.eval_shape = lambda *given: jitted().eval_shape(*given)
         return call
 
@@ -44,6 +51,7 @@ def jit(options: Mapping[str, Any] = FAST_PROGRAM, **arguments: Any) -> Callable
 
 
 def compile_ahead(function: Callable, shapes: tuple, one_core: bool = False) -> Any:
+    check_jax_survives()
     options = known(ONE_CORE if one_core else FAST_PROGRAM)
     lowered = jax.jit(function, compiler_options=options).lower(*shapes)
     try:

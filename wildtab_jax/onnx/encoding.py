@@ -37,7 +37,9 @@ def input_types(encodings: Sequence[Encoding]) -> dict[str, type]:
     """The type of each column's input."""
     types: dict[str, type] = {}
     for each in encodings:
-        kind = LABEL if isinstance(each, Category | Label) else NUMBER if quantity_of(each) else DATE
+        kind = (
+            LABEL if isinstance(each, Category | Label) else NUMBER if quantity_of(each) else DATE
+        )
         for name in each.columns:
             if types.setdefault(name, kind) != kind:
                 raise UserError(

@@ -43,7 +43,7 @@ def level_numbers(
 def _match(cells: Tensor, patterns: Sequence[str], any_case: bool) -> Any:
     """`[row]`: which pattern each cell has, counted from 1, or 0.
 
-    Each bit of that number is one expression, so that a thousand levels take ten and not a thousand.
+    Each bit of that number is one expression, so that a thousand levels take only ten.
     """
     if not patterns:
         return cells.graph.for_each_row([0])

@@ -1,6 +1,7 @@
 """The whole graph of a predictor, with its inputs and outputs."""
 
 import json
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ import spox.opset.ai.onnx.v20 as op
 
 from wildtab_jax import __version__
 from wildtab_jax.core.errors import UserError
+from wildtab_jax.data.encoding.calendar import Gap
 from wildtab_jax.data.encoding.columns import MOST_NAMED
-from wildtab_jax.onnx.encoding import DATE, LABEL, Encoded, encode, input_types, quantity_of
+from wildtab_jax.data.encoding.times import Time
+from wildtab_jax.onnx.encoding import DATE, LABEL, NUMBER, Encoded, encode, input_types, quantity_of
 from wildtab_jax.onnx.members import member_predictions
 from wildtab_jax.onnx.tensor import Graph, lookup
 from wildtab_jax.predict.predictor import Predictor
@@ -62,13 +65,38 @@ def _describe(model: onnx.ModelProto, predictor: Predictor) -> None:
     model.producer_name, model.producer_version = "wildtab_jax", __version__
     model.doc_string = f"Predicts the {predictor.estimates} of {predictor.target.name!r}."
     onnx.helper.set_model_props(model, {"scores": json.dumps(dict(predictor.scores))})
-    types, units = input_types(predictor.encodings), input_units(predictor)
-    kinds = {LABEL: "A label, or the empty string.", DATE: "Seconds since 1970, or -2**63."}
+    kinds = {name: kind for kind, names in describe_inputs(predictor).items() for name in names}
     for each in model.graph.input:
-        unit = f" in {units[each.name]}" if each.name in units else ""
-        each.doc_string = kinds.get(types[each.name], f"A number{unit}, or NaN.")
+        each.doc_string = kinds[each.name]
     for each in model.graph.output:
         each.type.tensor_type.shape.dim[0].dim_param = "row"
+
+
+def describe_inputs(predictor: Predictor) -> dict[str, list[str]]:
+    """The inputs' names, under what each must be given."""
+    units, zoned, described = input_units(predictor), zoned_dates(predictor), defaultdict(list)
+    for name, dtype in input_types(predictor.encodings).items():
+        unit = f" in {units[name]}" if name in units else ""
+        clock = "in UTC" if name in zoned else "by the table's own clock"
+        kinds = {
+            NUMBER: f"a number{unit} as double, or NaN for none",
+            LABEL: 'a label as string, or "" for none',
+            DATE: f"seconds since 1970 {clock} as int64, or -2**63 for none",
+        }
+        described[kinds[dtype]].append(name)
+    return dict(described)
+
+
+def zoned_dates(predictor: Predictor) -> set[str]:
+    """The columns of dates whose time zone is known."""
+    return {
+        name
+        for each in predictor.encodings
+        for name, reading in zip(
+            each.columns, each.readings if isinstance(each, Gap) else [each.reading], strict=False
+        )
+        if isinstance(reading, Time) and (reading.zone or reading.is_zoned)
+    }
 
 
 def input_units(predictor: Predictor) -> dict[str, str]:

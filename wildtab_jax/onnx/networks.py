@@ -79,7 +79,7 @@ def _translate(graph: Graph, equation: Any, operands: list[Tensor]) -> Any:
 
 def _is_our_sine(traced: Any) -> bool:
     source = getattr(traced, "jaxpr", traced).debug_info.func_src_info or ""
-    return source.startswith(f"{embeddings.sine.__name__} at {embeddings.__file__}")
+    return source.startswith(f"sine at {embeddings.__file__}")
 
 
 def _sine(turns: Tensor, phase: Tensor) -> Tensor:
@@ -208,7 +208,15 @@ def _select(which: Tensor, *cases: Tensor) -> Any:
     return (which & yes) | (~which & no) if yes.dtype == np.bool_ else np.where(which, yes, no)
 
 
-_CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+_CALLS = {
+    "jit",
+    "pjit",
+    "closed_call",
+    "custom_jvp_call",
+    "custom_vjp_call",
+    "remat2",
+    "checkpoint",
+}
 _UNARY: dict[str, Callable] = {
     "atan": op.atan,
     "ceil": op.ceil,

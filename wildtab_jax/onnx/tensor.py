@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 
 class Graph:
-    """Makes each constant and operation once, so that members share whatever they have in common."""
+    """Makes each constant and operation once, so that members share what they have in common."""
 
     def __init__(self) -> None:
         self.inputs: dict[str, Tensor] = {}
@@ -83,6 +83,9 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         raise TypeError("A graph cannot branch on a value that is known only when it runs.")
+
+    def __array__(self) -> np.ndarray:
+        raise TypeError("A graph has no values until it runs. Index by a tensor through `lookup`.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, out: Any = None) -> Any:
         if method != "__call__" or ufunc not in _OPERATORS | _FORMULAS:
@@ -167,7 +170,9 @@ def lookup(table: Any, dtype: Any = None) -> Lookup:
 
 
 def _common_type(graph: Graph, values: Sequence[Any]) -> np.dtype:
-    return np.result_type(*(x if type(x) in (int, float) else graph.tensor(x).dtype for x in values))
+    return np.result_type(
+        *(x if type(x) in (int, float) else graph.tensor(x).dtype for x in values)
+    )
 
 
 def _where(graph: Graph, condition: Any, yes: Any, no: Any) -> Tensor:

@@ -42,7 +42,7 @@ def calendar_waves(calendar: Calendar, cells: Any) -> Any:
 
 
 def _table(calendar: Calendar, cycle: str, seconds: np.ndarray) -> Any:
-    """`[time, wave]`. A tree may part values as close as sin(0) and sin(π), so they must be exact."""
+    """`[time, wave]`. They must be exact, since a tree may part even sin(0) from sin(π)."""
     alone = dataclasses.replace(calendar, cycles=[cycle], zone=None, reading=Time())
     cells = Column("", [Part(pa.chunked_array([seconds.astype("datetime64[s]")]))])
     return lookup(alone.encode(cells, np.arange(len(seconds)))[0])

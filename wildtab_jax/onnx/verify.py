@@ -1,4 +1,4 @@
-"""Runs a converted model beside `predict` on made-up rows, so that a wrong file is never written."""
+"""Runs a converted model beside `predict` on made-up rows, so that no wrong file is written."""
 
 from collections.abc import Mapping
 
@@ -10,9 +10,8 @@ from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.context import Bin, Label, Moment
 from wildtab_jax.data.encoding.inputs import Category, Number
-from wildtab_jax.data.encoding.times import Time
-from wildtab_jax.onnx.encoding import is_percentage, quantity_of
-from wildtab_jax.onnx.model import input_units
+from wildtab_jax.onnx.encoding import DATE, is_percentage, quantity_of
+from wildtab_jax.onnx.model import input_units, zoned_dates
 from wildtab_jax.predict.predictor import Predictor
 
 _ROWS, _DAY, _YEAR = 200, 86_400, 31_557_600
@@ -27,7 +26,7 @@ def verify(content: bytes, predictor: Predictor) -> None:
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     feeds = _made_up_inputs(predictor)
     units = {f"data.unit.{name}": unit for name, unit in input_units(predictor).items()}
-    expected = predictor.predict(_as_frame(feeds, predictor), units)
+    expected = predictor.added_columns(_as_frame(feeds, predictor), units)
     for output, got in zip(session.get_outputs(), session.run(None, feeds), strict=True):
         if got.dtype.kind == "f":
             slack = _TOLERANCE * predictor.target.scale
@@ -51,14 +50,14 @@ def _made_up_inputs(predictor: Predictor) -> dict[str, np.ndarray]:
         if isinstance(each, Category | Label):
             feeds[each.column] = random.choice(np.array([*each.levels, ""], object), _ROWS)
         elif isinstance(each, Number):
-            feeds[each.column] = random.normal(each.mean, each.scale, _ROWS).clip(*each.extremes)
+            feeds[each.column] = random.normal(each.mean, each.scale, _ROWS)
         elif isinstance(each, Bin):
             feeds.setdefault(each.column, random.choice([*each.edges, np.nan], _ROWS))
         elif isinstance(each, Calendar):
             feeds.setdefault(each.column, times)
         elif isinstance(each, Gap):
-            days = random.uniform(*each.days.extremes, size=_ROWS)
-            feeds[each.column] = feeds.setdefault(each.origin, times) + (_DAY * days).astype(int)
+            days = random.normal(each.days.mean, each.days.scale, _ROWS)
+            feeds[each.column] = feeds.setdefault(each.origin, times) + (_DAY * days).astype(DATE)
     readings = {each.column: quantity_of(each) for each in predictor.encodings}
     percentages = {name for name, each in readings.items() if each and is_percentage(each)}
     return {name: 100 * each if name in percentages else each for name, each in feeds.items()}
@@ -66,11 +65,10 @@ def _made_up_inputs(predictor: Predictor) -> dict[str, np.ndarray]:
 
 def _as_frame(feeds: Mapping[str, np.ndarray], predictor: Predictor) -> pd.DataFrame:
     """The same rows, with dates that name a zone where `predict` expects one."""
-    frame = pd.DataFrame(feeds)
-    for each in predictor.encodings:
-        readings = each.readings if isinstance(each, Gap) else [each.reading]
-        for name, reading in zip(each.columns, readings, strict=False):
-            if isinstance(reading, Time) and not reading.number:
-                is_zoned = bool(reading.zone or reading.is_zoned)
-                frame[name] = pd.to_datetime(feeds[name], unit="s", utc=is_zoned)
-    return frame
+    zoned = zoned_dates(predictor)
+    dates = {
+        name: pd.to_datetime(each, unit="s", utc=name in zoned)
+        for name, each in feeds.items()
+        if each.dtype == DATE
+    }
+    return pd.DataFrame({**feeds, **dates})

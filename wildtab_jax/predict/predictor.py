@@ -5,7 +5,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, overload
 
 import flax
 import numpy as np
@@ -16,11 +16,13 @@ from wildtab_jax import config
 from wildtab_jax.core import devices
 from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.core.families import Forward
+from wildtab_jax.core.forks import ForkError
 from wildtab_jax.core.records import Record
 from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import Encoding, encode, from_json, name_flagged, used
 from wildtab_jax.data.encoding.context import source_input, time_input
 from wildtab_jax.data.reading.column import File
+from wildtab_jax.data.reading.names import column_key
 from wildtab_jax.data.reading.typed import Frame, open_frame
 from wildtab_jax.models.forward import blocks
 from wildtab_jax.predict.calibration import Calibration, Situation, blend_and_spread, novelties
@@ -31,6 +33,7 @@ from wildtab_jax.store.study import Study
 
 _WITNESS_ROWS = 16
 F = TypeVar("F", bound=Frame)
+Row = Mapping[str, Any]
 
 
 class Radius(NamedTuple):
@@ -103,31 +106,63 @@ class Predictor:
         """The columns that it reads."""
         return column_names(self.encodings)
 
-    def predict(self, data: F, settings: Mapping[str, Any] | None = None) -> F:
+    @overload
+    def predict(self, data: Row, settings: Mapping[str, Any] | None = None) -> dict[str, Any]: ...
+
+    @overload
+    def predict(self, data: F, settings: Mapping[str, Any] | None = None) -> F: ...
+
+    def predict(self, data: Any, settings: Mapping[str, Any] | None = None) -> Any:
         """The rows of `data`, with the columns that `wildtab predict` adds.
 
         Args:
-            data: A pandas or Polars DataFrame, or an Arrow table. The result is of the same kind.
+            data: A pandas or Polars DataFrame, an Arrow table, or one row as a dict from each
+                column's name to its value. The result is of the same kind.
             settings: How to read its cells, as in `{"data.unit.humidity": "%"}`.
         """
-        reading = config.Data(**config.parse_reading(settings or {}))
-        try:
-            pieces = [
-                added for _, added in self.predict_pieces(open_frame(data), reading, Counter())
-            ]
-        except UserError as error:
-            raise UserError(f"In the DataFrame: {error}") from error
-        pieces = pieces or [
-            self._added(np.zeros((0, self.width), np.float32), np.zeros((0, 0), np.bool_))
-        ]
-        added = {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
+        added = self.added_columns(data, settings)
+        if isinstance(data, Mapping):
+            return {**data, **{name: values.tolist()[0] for name, values in added.items()}}
         if isinstance(data, pd.DataFrame):
             return data.assign(**added)
         table = pa.table(data)
         for name, values in added.items():
             table = table.append_column(name, pa.array(values))
         is_polars = type(data).__module__.startswith("polars")
-        return type(data)(table) if is_polars else table  # type: ignore[call-arg]
+        return type(data)(table) if is_polars else table
+
+    def added_columns(
+        self, data: Frame | Row, settings: Mapping[str, Any] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Just the columns that `predict` adds to `data`, by name."""
+        reading = config.Data(**config.parse_reading(settings or {}))
+        try:
+            file = open_frame(self._as_table(data) if isinstance(data, Mapping) else data)
+            pieces = [added for _, added in self.predict_pieces(file, reading, Counter())]
+        except ForkError:  # no fault of the rows'
+            raise
+        except UserError as error:
+            where = "row" if isinstance(data, Mapping) else "DataFrame"
+            raise UserError(f"In the {where}: {error}") from error
+        pieces = pieces or [
+            self._added(np.zeros((0, self.width), np.float32), np.zeros((0, 0), np.bool_))
+        ]
+        return {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
+
+    def _as_table(self, row: Row) -> pa.Table:
+        """What is not an input may hold anything, as the rest of a request does."""
+        if not row:
+            raise UserError(f"it is empty, and the model reads {listing(self.inputs)}.")
+        inputs, cells = set(map(column_key, self.inputs)), []
+        for name, value in row.items():
+            is_input = column_key(str(name)) in inputs
+            if is_input and not pd.api.types.is_scalar(value):
+                raise UserError(
+                    f"{name!r} must be one value, and is a {type(value).__name__}. "
+                    "For several rows, pass a DataFrame."
+                )
+            cells.append(_as_cell(value) if is_input else pa.nulls(1))
+        return pa.table(cells, list(map(str, row)))
 
     def predict_pieces(
         self, file: File, settings: config.Data, skipped: Counter[str]
@@ -196,8 +231,8 @@ class Predictor:
 
     def _shares(self, is_known: np.ndarray) -> np.ndarray:
         """`[member, row]`."""
-        new, known = np.array([each.shares for each in self.members]).T[..., None]
-        return np.where(is_known, known, new)
+        pairs = np.array([each.shares for each in self.members])
+        return np.where(is_known, pairs[:, 1:], pairs[:, :1])
 
     def combine(self, block: np.ndarray, predictions: np.ndarray) -> Forecast:
         """From encoded rows and their `[member, row, output]` predictions.
@@ -281,6 +316,17 @@ class Predictor:
     @functools.cached_property
     def _functions(self) -> list[Forward]:
         return [each.load(self.target, self.own) for each in self.members]
+
+
+def _as_cell(value: Any) -> pa.Array:
+    if pd.isna(value):
+        return pa.nulls(1, pa.string())
+    if isinstance(value, np.datetime64 | pd.Period):
+        value = value.start_time if isinstance(value, pd.Period) else pd.Timestamp(value)
+    try:
+        return pa.array([value])
+    except (pa.ArrowException, OverflowError, TypeError):  # as for an integer beyond 64 bits
+        return pa.array([str(value)])
 
 
 def from_study(
