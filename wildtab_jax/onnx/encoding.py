@@ -1,11 +1,12 @@
 """From the model's inputs, one for each column, to encoded rows and their `out_of_range` flags."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from wildtab_jax.core.errors import UserError
+from wildtab_jax.core.errors import UserError, listing
 from wildtab_jax.data.encoding.calendar import Calendar, Gap
 from wildtab_jax.data.encoding.columns import Encoding
 from wildtab_jax.data.encoding.context import Bin, Label, Moment
@@ -13,10 +14,9 @@ from wildtab_jax.data.encoding.inputs import LINEAR_RANGE, Category, Number
 from wildtab_jax.data.encoding.quantity import FRACTION, Quantity
 from wildtab_jax.onnx.labels import level_numbers
 from wildtab_jax.onnx.tensor import Graph, Tensor, lookup
-from wildtab_jax.onnx.times import as_seconds, calendar_waves
+from wildtab_jax.onnx.times import as_seconds, calendar_waves, gap_days
 
 NUMBER, LABEL, DATE = np.float64, np.str_, np.int64
-_DAY = 86_400
 _FLAGS = {"false": "0", "true": "1", "0": "false", "1": "true"}
 
 
@@ -35,18 +35,18 @@ class Encoded(NamedTuple):
 
 def input_types(encodings: Sequence[Encoding]) -> dict[str, type]:
     """The type of each column's input."""
-    types: dict[str, type] = {}
+    kinds: dict[str, set[type]] = defaultdict(set)
     for each in encodings:
-        kind = (
-            LABEL if isinstance(each, Category | Label) else NUMBER if quantity_of(each) else DATE
-        )
         for name in each.columns:
-            if types.setdefault(name, kind) != kind:
-                raise UserError(
-                    f"The model reads {name!r} in two ways, and an ONNX input has one type. "
-                    "Fit it with a copy of that column for one of them, or export without --onnx."
-                )
-    return types
+            is_label = isinstance(each, Category | Label)
+            kinds[name].add(LABEL if is_label else NUMBER if quantity_of(each) else DATE)
+    if both := [name for name in kinds if LABEL in kinds[name] and len(kinds[name]) > 1]:
+        raise UserError(
+            f"The model reads {listing(both)} both as labels and as values, and an ONNX input has "
+            "one type. Fit it with a copy of that column for one of them, or export without --onnx."
+        )
+    # A time that is read both as a number and as a date is a spreadsheet's serial number.
+    return {name: NUMBER if NUMBER in own else own.pop() for name, own in kinds.items()}
 
 
 def quantity_of(encoding: Encoding) -> Quantity | None:
@@ -141,10 +141,7 @@ def _encode_numbers(encodings: Sequence[Number | Gap], cells: dict[str, Any]) ->
     """
     numbers = [each.days if isinstance(each, Gap) else each for each in encodings]
     columns = [
-        (as_seconds(cells[each.column]) - as_seconds(cells[each.origin])) / _DAY
-        if isinstance(each, Gap)
-        else cells[each.column]
-        for each in encodings
+        gap_days(each, cells) if isinstance(each, Gap) else cells[each.column] for each in encodings
     ]
     values = _read(np.stack(columns, axis=1), [each.reading for each in numbers])
     means, scales, lows, highs = np.array([(x.mean, x.scale, *x.extremes) for x in numbers]).T

@@ -1,14 +1,15 @@
-"""A calendar's waves, from int64 seconds since 1970. `Calendar` itself fills the tables."""
+"""Inputs from dates, which come as int64 seconds since 1970. `Calendar` itself fills the tables."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wildtab_jax.data.encoding.calendar import Calendar
-from wildtab_jax.data.encoding.times import Time
+from wildtab_jax.data.encoding.calendar import Calendar, Gap
+from wildtab_jax.data.encoding.times import SERIAL_ORIGIN, SERIAL_RANGE, Time
 from wildtab_jax.data.reading.column import Column, Part
 from wildtab_jax.onnx.tensor import lookup
 
@@ -18,16 +19,36 @@ _ZONE_WEEKS = 6784  # to the end of 2099
 _DAYS_BEFORE_1970, _LEAP_YEAR = 719_162, 730 * _DAY  # since the year 1; the start of 1972
 
 
+def _as_dates(cells: Any) -> Any:
+    """Int64 seconds since 1970, from those or from a spreadsheet's serial numbers."""
+    if cells.dtype == np.int64:
+        return cells
+    is_serial = (cells > SERIAL_RANGE[0]) & (cells < SERIAL_RANGE[1])
+    seconds = (np.where(is_serial, cells, 0) * _DAY + 0.5).astype(np.int64)
+    return np.where(is_serial, seconds + SERIAL_ORIGIN.astype("M8[s]").astype(int), NO_TIME)
+
+
 def as_seconds(cells: Any) -> Any:
-    """In double precision, with NaN for no time."""
-    return np.where(cells == NO_TIME, np.nan, cells.astype(np.float64))
+    """Seconds since 1970 in double precision, with NaN for no time."""
+    dates = _as_dates(cells)
+    return np.where(dates == NO_TIME, np.nan, dates.astype(np.float64))
+
+
+def gap_days(gap: Gap, cells: Mapping[str, Any]) -> Any:
+    """`[row]` days from its origin, or NaN."""
+    origin, zone = cells[gap.origin], gap.readings[1].zone
+    start = as_seconds(origin)
+    if zone and origin.dtype != np.int64:  # from the local clock to UTC
+        local = np.where(np.isfinite(start), _as_dates(origin), 0)
+        start = start - _offsets(zone, local - _offsets(zone, local - _DAY))
+    return (as_seconds(cells[gap.column]) - start) / _DAY
 
 
 def calendar_waves(calendar: Calendar, cells: Any) -> Any:
     """`[row, width]` in float32, and zeros for no time."""
-    is_missing = cells == NO_TIME
-    seconds = np.where(is_missing, 0, cells)
-    if calendar.zone:
+    is_missing = _as_dates(cells) == NO_TIME
+    seconds = np.where(is_missing, 0, _as_dates(cells))
+    if calendar.zone and cells.dtype == np.int64:  # a serial number is by the local clock already
         seconds = seconds + _offsets(calendar.zone, seconds)
     days = seconds // _DAY
     waves = {

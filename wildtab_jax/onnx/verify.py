@@ -14,7 +14,7 @@ from wildtab_jax.onnx.encoding import DATE, is_percentage, quantity_of
 from wildtab_jax.onnx.model import input_units, zoned_dates
 from wildtab_jax.predict.predictor import Predictor
 
-_ROWS, _DAY, _YEAR = 200, 86_400, 31_557_600
+_ROWS, _DAY, _YEAR, _SERIAL_1970 = 200, 86_400, 31_557_600, 25_569
 _TOLERANCE = 1e-3  # of a probability, or of the target's standard deviation and its value
 _STRAY_SHARE = 0.02  # a rounding may send a row down another branch of a tree
 
@@ -57,7 +57,9 @@ def _made_up_inputs(predictor: Predictor) -> dict[str, np.ndarray]:
             feeds.setdefault(each.column, times)
         elif isinstance(each, Gap):
             days = random.normal(each.days.mean, each.days.scale, _ROWS)
-            feeds[each.column] = feeds.setdefault(each.origin, times) + (_DAY * days).astype(DATE)
+            origins = feeds.setdefault(each.origin, times)
+            starts = origins if origins.dtype == DATE else _DAY * (origins - _SERIAL_1970)
+            feeds[each.column] = (starts + _DAY * days).astype(DATE)
     readings = {each.column: quantity_of(each) for each in predictor.encodings}
     percentages = {name for name, each in readings.items() if each and is_percentage(each)}
     return {name: 100 * each if name in percentages else each for name, each in feeds.items()}

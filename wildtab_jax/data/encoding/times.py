@@ -26,7 +26,7 @@ _DATE_LIKE = (
     r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-[01]\d$"
     r"|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})"
 )
-_SERIAL_RANGE, _SERIAL_ORIGIN = (10_000, 80_000), np.datetime64("1899-12-30", "us")
+SERIAL_RANGE, SERIAL_ORIGIN = (10_000, 80_000), np.datetime64("1899-12-30", "us")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Time:
             formats = dates.find_formats(_split_clocks(_tidied(column.text.spellings))[0], field)
             cut = Time(formats, self.zone).read(column, every)[0]
             if self.number:
-                serial = (cut - _SERIAL_ORIGIN) / np.timedelta64(1, "D")
+                serial = (cut - SERIAL_ORIGIN) / np.timedelta64(1, "D")
                 cut = serial if _are_serials(times).all() else np.nan
         if pd.isna(cut):
             wanted = "a number" if self.number else "a date such as 2021-03-31"
@@ -312,9 +312,9 @@ def _read_usual(text: pd.Series, formats: Sequence[str]) -> np.ndarray:
     # A spreadsheet leaves serial numbers in cells that have lost their date format.
     numbers = pd.to_numeric(text[np.isnat(times)], errors="coerce").to_numpy(float)
     seconds = np.where(_are_serials(numbers), numbers * 86_400, np.nan).round()
-    times[np.isnat(times)] = _SERIAL_ORIGIN + seconds.astype("timedelta64[s]")
+    times[np.isnat(times)] = SERIAL_ORIGIN + seconds.astype("timedelta64[s]")
     return times
 
 
 def _are_serials(numbers: np.ndarray) -> np.ndarray:
-    return (_SERIAL_RANGE[0] < numbers) & (numbers < _SERIAL_RANGE[1])
+    return (SERIAL_RANGE[0] < numbers) & (numbers < SERIAL_RANGE[1])
