@@ -2,13 +2,14 @@
 
     python -m experiments.verdict_on_tables FOLDER
 
-FOLDER is as for `experiments.many_tables`. ERM is searched with many seeds on each table. Each
-study deals those out, three to the reference and three to each rival, so that no rival is truly
-better. A change is planted by scaling one rival's errors. Rivals share no draws with the
-reference, as objectives do, so a real comparison is the sharper.
+FOLDER and --config.FIELD=VALUE are as for `experiments.many_tables`. ERM is searched with many
+seeds on each table. Each study deals those out, three to the reference and three to each rival, so
+that no rival is truly better. A change is planted by scaling one rival's errors. Objectives share
+their draws with ERM and these rivals do not, so a real comparison is the sharper.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from experiments.many_tables import configs
 from wildtab_jax.analysis.ratios import Runs, compare
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.analysis.verdict import BETTER, method_runs, out_of_domain_rows, outcome
+from wildtab_jax.cli.overrides import take_overrides
 from wildtab_jax.commands.prepare import prepare
 from wildtab_jax.commands.search import complete
 from wildtab_jax.core.console import new_console
@@ -60,10 +62,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rivals", type=int, default=9, help="default: %(default)s")
     parser.add_argument("--runs", type=Path, default=Path("runs/erm_against_erm"))
-    args = parser.parse_args()
+    flags, overrides = take_overrides(sys.argv[1:])
+    args = parser.parse_args(flags)
     cache_compilations()
     settings, found = {"objectives": "erm", "search.seeds": SEEDS_EACH * (args.rivals + 1)}, {}
-    for name, config in configs(args.folder, "configs/table.py", settings).items():
+    for name, config in configs(args.folder, "configs/table.py", overrides | settings).items():
         found[name] = rates(complete(prepare(config), args.runs / name, new_console(quiet=True)))
     table = pd.DataFrame(found).T
     table.loc["mean"] = table.mean()

@@ -1,8 +1,9 @@
 """How often the verdict names a winner, when there is none and when there is one.
 
-python -m experiments.verdict_simulation
+python -m experiments.verdict_simulation [STUDIES]
 """
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -103,5 +104,6 @@ def rates(world: World, studies: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    table = pd.DataFrame({name: rates(world, 1000) for name, world in WORLDS.items()})
+    studies = int(sys.argv[1]) if sys.argv[1:] else 1000
+    table = pd.DataFrame({name: rates(world, studies) for name, world in WORLDS.items()})
     print(table.T.map("{:.1%}".format).to_string())
