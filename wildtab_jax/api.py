@@ -335,7 +335,7 @@ def check(
 
 
 def export(
-    workdir: PathLike,
+    workdir: PathLike | Predictor,
     output: PathLike,
     *,
     refit: bool = False,
@@ -351,13 +351,14 @@ def export(
     """Writes a predictor to a new folder. The predictor is chosen as in `load_predictor`.
 
     Args:
+        workdir: The folder of a search or an export, or a predictor itself.
         refit: Whether first to train it again on every row.
         data: The table for that, if it is not where the search found it.
         onnx: Whether to add `model.onnx`, which needs only ONNX Runtime.
     """
     table = os.fspath(data) if isinstance(data, os.PathLike) else data
     paths, wanted = (
-        (user_path(workdir), user_path(output)),
+        (workdir if isinstance(workdir, Predictor) else user_path(workdir), user_path(output)),
         choose.RunFilter(method, seed, draw, selection),
     )
     return export_command(*paths, wanted, _by_name(own), new_console(quiet), refit, table, onnx)

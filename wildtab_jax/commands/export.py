@@ -30,7 +30,7 @@ _ONNX_MODULES = "onnx", "onnxruntime", "spox"
 
 
 def export(
-    workdir: Path,
+    model: Path | Predictor,
     output: Path,
     wanted: RunFilter,
     own: Mapping[str, Any],
@@ -45,11 +45,15 @@ def export(
         raise UserError('--onnx needs more packages. Install them with: pip install ".[onnx]"')
     if data is not None and not refit:
         raise UserError("--input is the table for --refit. Add that, or leave it out.")
-    if refit and (workdir / DESCRIPTION).exists():
-        raise UserError(f"--refit needs the workdir of the search, and {workdir} is an export.")
-    predictor = load_predictor(workdir, wanted, own)
+    if isinstance(model, Predictor):
+        if refit or wanted != RunFilter():
+            raise UserError("To refit, or to choose among runs, give a workdir, not a predictor.")
+        return _write(model, output, onnx, console)
+    if refit and (model / DESCRIPTION).exists():
+        raise UserError(f"--refit needs the workdir of the search, and {model} is an export.")
+    predictor = load_predictor(model, wanted, own)
     if refit and predictor.recipe:
-        predictor = _fit_again(latest_study(workdir)[1], data, output, console)
+        predictor = _fit_again(latest_study(model)[1], data, output, console)
         if onnx:
             with atomic(output.resolve() / ONNX_FILE) as scratch:
                 scratch.write_bytes(_as_onnx(predictor))
@@ -58,7 +62,11 @@ def export(
     if refit:
         if onnx and predictor.own:
             _as_onnx(predictor)  # it may have no translation, which is better known before training
-        predictor = _refit(latest_study(workdir)[1], predictor, own, data, console)
+        predictor = _refit(latest_study(model)[1], predictor, own, data, console)
+    return _write(predictor, output, onnx, console)
+
+
+def _write(predictor: Predictor, output: Path, onnx: bool, console: Console) -> Predictor:
     converted = _as_onnx(predictor) if onnx else None
     with atomic(output.resolve()) as scratch:
         write_predictor(scratch, predictor)

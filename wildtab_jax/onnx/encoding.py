@@ -69,12 +69,16 @@ def encode(graph: Graph, encodings: Sequence[Encoding]) -> Encoded:
     values: list[tuple[Any, Sequence[int]]] = []
     flags: list[tuple[Any, Sequence[int]]] = []
     numbers = {}
+    labels = {each.column: each for each in encodings if isinstance(each, Label)}
     for index, each in enumerate(encodings):
         if isinstance(each, Number | Gap):
             numbers[index] = each
             continue
         own, is_new = _encode_one(each, cells.get(each.column))
         values.append((own, range(starts[index], starts[index + 1])))
+        if isinstance(each, Category) and each.rare and each.column in labels:
+            # Rare levels are stored as checksums, which ONNX cannot take, but most are named here.
+            is_new = is_new & (_encode_one(labels[each.column], cells[each.column])[0][:, 0] == 0)
         if is_new is not None:
             flags.append((is_new[:, None], [index]))
     if numbers:
