@@ -208,7 +208,7 @@ def test_an_earlier_export_predicts_what_it_predicted(expected):
     rows = TABLE
     if expected.stem == "untidy":
         rows = pd.read_parquet(FORMATS / "untidy.parquet")
-        rows["hum"] = rows["hum"].str.removesuffix("%").astype(float)
+        rows["hum"] = rows["hum"].str.removesuffix("%").astype(float) / 100
         rows["price"] = rows["price"].str.replace("[$,]", "", regex=True).astype(float)
     got = run(to_model(api.load_predictor(expected.with_suffix(""))), rows.head(8))
     earlier = pd.read_csv(expected).drop(columns="out_of_range_input", errors="ignore")

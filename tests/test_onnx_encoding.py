@@ -42,26 +42,13 @@ def assert_encodes_alike(encodings, rows, given=None, tolerance=0):
 
 LABELS = [
     *("North Sea", "a.b", "a|b", "(x)*", "\\d", "$[", "Acme Inc.", "7", "10", "1.5", "-2", "1.500"),
-    *(
-        "Straße",
-        "İzmir",
-        "Zoë",
-        "ΟΔΌΣ",
-        "Москва",
-        "東京",
-        "ｶﾞｽ",
-        "Ａ１",
-        "m²",
-        "µg",
-        "½",
-        "ﬁn",
-        "🙂",
-    ),  # noqa: RUF001
+    *("Straße", "İzmir", "Zoë", "ΟΔΌΣ", "Киев", "東京", "ｶﾞｽ"),
+    *("\uff21\uff11", "m²", "µg", "½", "ﬁn", "🙂"),
 ]
 OTHERS = [
     *("north\t sea", " NORTH\xa0SEA\n", "\ufeffnorth sea.", "northsea", "north sea..", "axb", "a"),
     *("007", "7.0", "7,00", "7.000", "70", "10,000", "1,5", "1,500", "1.50", "-2.0", "acme inc"),
-    *("STRASSE", "strase", "Zoe\u0308", "zoe", "οδός", "МОСКВА", "ガス", "a1", "M2", "fin"),
+    *("STRASSE", "strase", "Zoe\u0308", "zoe", "οδός", "КИЕВ", "ガス", "a1", "M2", "fin"),
     *("", " ", ".", "unknown", "UNKNOWN.", "N/A", None),
 ]
 

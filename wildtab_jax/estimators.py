@@ -31,6 +31,8 @@ class InvalidInputError(UserError, ValueError):
 
 
 class _WildTab(BaseEstimator):
+    predictor_: api.Predictor
+
     def __init__(
         self,
         *,
@@ -59,7 +61,8 @@ class _WildTab(BaseEstimator):
 
     def _fit(self, X: Any, values: np.ndarray, name: object, task: str) -> None:
         """`values` are the target's, and `name` is what it was called, if anything."""
-        vars(self).pop("predictor_", None)  # it would not suit the new columns, should this fail
+        if hasattr(self, "predictor_"):
+            del self.predictor_  # it would not suit the new columns, should this fit fail
         frame = self._as_frame(X, reset=True)
         check_consistent_length(frame, values)
         target = tidy(name) if isinstance(name, str) and tidy(name) else "target"

@@ -13,6 +13,7 @@ from wildtab_jax import __version__
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.data.encoding.calendar import Gap
 from wildtab_jax.data.encoding.columns import MOST_NAMED
+from wildtab_jax.data.encoding.quantity import ANY_CURRENCY, FRACTION
 from wildtab_jax.data.encoding.times import Time
 from wildtab_jax.onnx.encoding import DATE, LABEL, NUMBER, Encoded, encode, input_types, quantity_of
 from wildtab_jax.onnx.members import member_predictions
@@ -76,12 +77,13 @@ def describe_inputs(predictor: Predictor) -> dict[str, list[str]]:
     """The inputs' names, under what each must be given."""
     units, zoned, described = input_units(predictor), zoned_dates(predictor), defaultdict(list)
     for name, dtype in input_types(predictor.encodings).items():
-        unit = f" in {units[name]}" if name in units else ""
+        number = f"a number in {units[name]}" if name in units else "a number"
+        number = "a fraction" if units.get(name) == FRACTION else number
         clock = "in UTC" if name in zoned else "by the table's own clock"
         kinds = {
-            NUMBER: f"a number{unit} as double, or NaN for none",
-            LABEL: 'a label as string, or "" for none',
-            DATE: f"seconds since 1970 {clock} as int64, or -2**63 for none",
+            NUMBER: f"double, {number}, or NaN for none",
+            LABEL: 'string, a label, or "" for none',
+            DATE: f"int64, seconds since 1970 {clock}, or -2**63 for none",
         }
         described[kinds[dtype]].append(name)
     return dict(described)
@@ -102,4 +104,8 @@ def zoned_dates(predictor: Predictor) -> set[str]:
 def input_units(predictor: Predictor) -> dict[str, str]:
     """The unit in which to give each number that had one in training."""
     readings = {each.column: quantity_of(each) for each in predictor.encodings}
-    return {name: each.bare or each.unit for name, each in readings.items() if each and each.unit}
+    return {
+        name: each.bare or each.unit
+        for name, each in readings.items()
+        if each and each.unit not in ("", ANY_CURRENCY)
+    }
