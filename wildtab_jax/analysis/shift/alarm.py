@@ -29,8 +29,9 @@ _MOST_EXCUSED = 1.75  # times the promise, however much sources and periods diff
 # A bias must pass this share of the promised error, and of the residuals' standard deviation.
 _LEAST_BIAS, _LEAST_LEAN = 0.4, 0.5
 _NATURAL_LEAN = 0.25  # a median lies about so far from the mean, if the errors are skewed
-_COVERAGE_MARGIN, _SHIFT_MARGIN, _RANGE_MARGIN = 0.2, 0.2, 0.25
+_COVERAGE_MARGIN, _SHIFT_MARGIN, _RANGE_MARGIN = 0.2, 0.15, 0.25
 LEAST_IMPORTANCE = 0.05  # of all the inputs that moved, together
+_LEAST_PERIODS = 0.1
 _STDERRS, _CHANCE_OF_ANY_INPUT, _ENOUGH_TARGETS = 2.0, 0.02, 30
 
 
@@ -196,7 +197,8 @@ def _accuracy(tally: Tally, profile: Profile, expected: pd.DataFrame) -> Accurac
     promised = typical["error"]
     usual = max(promised, typical["overall"] * tally.hardness / found.rows)
     span = _stretch(tally, profile) * profile.span
-    periods = max(span / (typical["period_length"] or math.inf), 1)
+    # A few days are luckier than the promise's periods were, and a year is less so.
+    periods = max(span / length, _LEAST_PERIODS) if (length := typical["period_length"]) else 1
     # Rows with a long tail may show more of it than the promise's did.
     spread = whole["errors_squared"] * found.rows / (whole["errors"] ** 2 or math.inf) - 1
     shares = rows * expected["error"] / (promised * found.rows)
