@@ -25,6 +25,7 @@ from wildtab_jax.trainer.step import Program, augmented
 
 # Each call is kept to about a second, of one core or of one accelerator.
 _FLOPS_PER_CALL, _WIDE_FLOPS_PER_CALL = 1e11, 2e13
+_STEPS_PER_CALL = 20_000  # a tiny model's step takes far longer than its work would
 _WIDE_STEPS_PER_CALL, _WIDE_CHUNKS_PER_CALL = 2000, 16
 _USABLE_MEMORY = 0.8  # the allocator's fragments take the rest
 # A step of this much work fills a device. More would only make saves larger, and results later.
@@ -47,7 +48,8 @@ Group = tuple[Slot, ...]
 def prepare(plan: Plan, data: DeviceData, cohort: Cohort) -> Trainer:
     """Compiles the cohort's program for one core."""
     count = plan.lanes(cohort.program)
-    steps = math.ceil(_FLOPS_PER_CALL / (count * plan.step_flops(cohort.program)))
+    affordable = _FLOPS_PER_CALL / (count * plan.step_flops(cohort.program))
+    steps = min(math.ceil(affordable), _STEPS_PER_CALL)
     return compile_trainer(cohort.program, cohort.runs[0], data.train, data.cells, count, steps)
 
 
