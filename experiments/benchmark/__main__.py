@@ -9,6 +9,8 @@ credited with its best round.
 """
 
 import argparse
+import tempfile
+from pathlib import Path
 
 import jax
 import torch
@@ -18,12 +20,17 @@ from wildtab_jax.core import devices
 
 SECTIONS = {
     "erm": training.erm,
+    "precision": training.precision,
     "search": training.search,
     "objectives": training.objectives,
     "shapes": training.shapes,
     "models": training.models,
+    "bins": training.bins,
     "calls": calls.calls,
     "commands": commands.commands,
+    "compiling": commands.compiling,
+    "reading": commands.reading,
+    "opening": commands.opening,
     "scaling": commands.scaling,
 }
 
@@ -36,14 +43,20 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="default: 3")
     parser.add_argument("--precision", default="float32", choices=["float32", "tf32"])
     parser.add_argument("--compile", action="store_true", help="also tries torch.compile, slowly")
+    parser.add_argument("--against", type=Path, help="another checkout, whose demo is timed too")
+    parser.add_argument("--folder", type=Path, help="keeps the made-up files for the next time")
     args = parser.parse_args()
     if misspelt := set(args.sections) - SECTIONS.keys():
         parser.error(f"there is no section {min(misspelt)}")
     print(f"On {devices.describe()}, with jax {jax.__version__} and torch {torch.__version__}")
-    options = training.Options(args.rounds, args.precision, args.compile)
-    for name in args.sections or SECTIONS:
-        for title, table in SECTIONS[name](options):
-            print(f"\n{title}\n{table.to_string(index=False)}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (args.folder or Path(scratch)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        against = args.against and args.against.resolve()
+        options = training.Options(args.rounds, args.precision, args.compile, folder, against)
+        for name in args.sections or SECTIONS:
+            for title, table in SECTIONS[name](options):
+                print(f"\n{title}\n{table.to_string(index=False)}", flush=True)
 
 
 if __name__ == "__main__":

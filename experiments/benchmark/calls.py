@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from experiments.benchmark import training
-from experiments.benchmark.commands import made_up_table
+from experiments.benchmark.tables import made_up_table
 from experiments.benchmark.training import Options, Section
 from experiments.random_data import Shape
 from wildtab_jax import api, penalties

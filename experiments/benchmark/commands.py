@@ -1,20 +1,24 @@
 """Whole commands, each in a new process, as a user waits for them."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
 from experiments.benchmark import training
+from experiments.benchmark.tables import MIXED, NUMBERS, WIDE, table_file
 from experiments.benchmark.training import Options, Section, Shape
+from wildtab_jax.core import devices
+from wildtab_jax.data.bundled import FLIGHTS
+from wildtab_jax.store.checkpoints import Checkpoints
+from wildtab_jax.sweep.pool import train_to_end
 
 _WILDTAB = (sys.executable, "-m", "wildtab_jax.main")
 _ONLY_ERM = ("--config.objectives=erm", "--config.baselines=", "--config.recommend=false")
@@ -41,23 +45,24 @@ class Cost(NamedTuple):
         }
 
 
-def made_up_table(rows: int, inputs: int = 10) -> pd.DataFrame:
-    random = np.random.default_rng(0)
-    table = pd.DataFrame(random.normal(size=(rows, inputs)).round(4)).add_prefix("x")
-    sites = pd.Categorical.from_codes(random.integers(20, size=rows), [f"s{i}" for i in range(20)])
-    return table.assign(
-        y=np.sin(table.sum(axis=1)).round(4), site=sites, day=np.arange(rows) * 900 // rows
-    )
-
-
-def run(folder: Path, *command: object, code: int = 0, cache: str = "cache") -> Cost:
+def run(cache: Path, *command: object, code: int = 0, checkout: Path | None = None) -> Cost:
     def programs() -> int:
-        return len(list(folder.glob(f"{cache}/compiled/*-cache")))
+        return len(list(cache.glob("compiled/*-cache")))
 
     before, start = programs(), time.perf_counter()
-    environment = os.environ | {"WILDTAB_CACHE": str(folder / cache)}
-    measured = [sys.executable, "-c", _MEASURE, *map(str, command)]
-    done = subprocess.run(measured, env=environment, capture_output=True, text=True, check=True)
+    environment = os.environ | {"WILDTAB_CACHE": str(cache)}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+    if checkout:
+        paths = checkout, environment.get("PYTHONPATH", "")
+        environment["PYTHONPATH"] = os.pathsep.join(map(str, paths))
+    done = subprocess.run(
+        [sys.executable, "-c", _MEASURE, *map(str, command)],
+        cwd=checkout,
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     seconds, (ended, kilobytes) = time.perf_counter() - start, map(int, done.stdout.split())
     if ended != code:
         raise RuntimeError(done.stderr)
@@ -65,92 +70,120 @@ def run(folder: Path, *command: object, code: int = 0, cache: str = "cache") -> 
 
 
 def commands(options: Options) -> Section:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        workdir, flights = f"--workdir={folder / 'flights'}", "--config=configs/flights.py"
-        jax_alone = run(folder, sys.executable, "-c", "import flax.linen, pandas").seconds
-        rows = [
-            run(folder, *_WILDTAB, "--help").row("--help"),
-            run(folder, *_WILDTAB, flights, "--config.objectives=irn", code=2).row(
-                "a misspelt name"
-            ),
-            run(folder, *_WILDTAB, flights, workdir).row("flights.py, first run"),
-        ]
+    with _scratch(options) as folder:
+        cache, flights = folder / "cache", "--config=configs/flights.py"
+        workdir, output = f"--workdir={folder / 'flights'}", f"--output={folder}/"
+        first = run(cache, *_WILDTAB, flights, workdir)
+        rows = [first.row("flights.py, first run")]
+        if options.against:
+            elsewhere = f"--workdir={folder / 'other'}"
+            other = run(folder / "cold", *_WILDTAB, flights, elsewhere, checkout=options.against)
+            ratio = f"{other.seconds / first.seconds:.2f}x as long"
+            rows.append(other.row(f"the same in {options.against}", ratio))
+        misspelt = run(cache, *_WILDTAB, flights, "--config.objectives=irn", code=2)
+        rows.append(misspelt.row("a misspelt name"))
+        rows.append(run(cache, sys.executable, "-c", "import flax.linen, pandas").row("imports"))
         for title, *flags in (
+            ("--help", "--help"),
             ("flights.py, with nothing left to train", flights, workdir),
             ("plan", "plan", flights),
             ("report", "report", workdir),
-            ("export", "export", workdir, f"--output={folder / 'export'}"),
-            ("export --refit", "export", workdir, f"--output={folder / 'refit'}", "--refit"),
+            ("export", "export", workdir, f"{output}export"),
+            ("check", "check", workdir, f"--input={FLIGHTS}", f"{output}check"),
         ):
-            cost = run(folder, *_WILDTAB, *flags)
-            rows.append(
-                cost.row(title, f"{cost.seconds / jax_alone:.1f}x importing Flax and pandas")
-            )
-
-        shape = Shape(steps=40_000)
-        steady = (
-            training.ours(training.plan_for(shape._replace(steps=4000), options))() * shape.steps
-        )
-        lengths = f"--config.train.steps={shape.steps}", "--config.train.evaluations=10"
-        cost = run(folder, *_WILDTAB, *_search(folder, 500_000), *_ONLY_ERM, *lengths, cache="cold")
-        rows.append(cost.row("60 runs of 40,000 steps", f"{steady / cost.seconds:.0%} in steps"))
+            rows.append(run(cache, *_WILDTAB, *flags).row(title))
     yield "Commands", pd.DataFrame(rows)
 
 
+def compiling(options: Options) -> Section:
+    """A small table, on which compiling weighs most. It shares no program with any other."""
+    with _scratch(options) as folder:
+        search = _search(table_file(options.folder, 5000, "csv", MIXED), folder / "search")
+        measured = sys.executable, "-m", "experiments.benchmark.compiling", folder / "seconds"
+        cost = run(folder / "cache", *measured, *search)
+        share = float((folder / "seconds").read_text()) / (devices.cores() * cost.seconds)
+    row = cost.row(f"table.py on 5,000 rows, {MIXED}", f"{share:.1%} in tracing and compiling")
+    yield "A second table", pd.DataFrame([row])
+
+
+def reading(options: Options) -> Section:
+    folder, rows = options.folder, []
+    cache, model = folder / "cache", folder / "model"
+
+    def beside_pandas(title: str, source: Path, *command: object) -> None:
+        script = f"import pandas; pandas.read_{source.suffix[1:]}({str(source)!r})"
+        peer, cost = min(
+            (
+                (run(cache, sys.executable, "-c", script), run(cache, *_WILDTAB, *command))
+                for _ in range(options.rounds)
+            ),
+            key=lambda pair: pair[1].seconds,
+        )
+        beside = f"{cost.seconds / peer.seconds:.1f}x pandas' {peer.seconds:.1f} s"
+        rows.append(cost.row(f"{title} on {source.name}", beside))
+
+    for size, kind in ((3_000_000, NUMBERS), (39_000, WIDE), (3_000_000, MIXED)):
+        source = table_file(folder, size, "csv", kind)
+        beside_pandas("plan", source, "plan", *_search(source, folder / "unused"))
+
+    one_run = *_ONLY_ERM, "--config.search.draws=1", "--config.search.seeds=1"
+    search = _search(table_file(folder, 50_000), model)
+    run(cache, *_WILDTAB, *search, *one_run, "--config.recommend=true")
+    for method, size, suffix in (
+        ("erm", 1, "csv"),
+        ("erm", 10_000_000, "csv"),
+        ("erm", 10_000_000, "parquet"),
+        ("recommended", 1_000_000, "csv"),
+    ):
+        source, output = table_file(folder, size, suffix), folder / f"out.{suffix}"
+        flags = f"--workdir={model}", f"--method={method}", f"--input={source}"
+        beside_pandas(f"predict by {method}", source, "predict", *flags, f"--output={output}")
+        output.unlink()
+    yield "Large files", pd.DataFrame(rows)
+
+
+def opening(options: Options) -> Section:
+    """The runs of a search at the paper's length finish a pair at a time, each in its own shard."""
+    plan = training.plan_for(Shape(rows=1000, steps=1, draws=200), options, short=True)
+    snapshots, rows = list(train_to_end(plan, plan.runs).values()), []
+    with _scratch(options) as folder:
+        checkpoints = Checkpoints(folder)
+        for first in range(0, len(snapshots), 2):
+            checkpoints.save(snapshots[first : first + 2])
+        for title, call in (
+            ("opening them", Checkpoints(folder).records),
+            ("merging them, as a search does at its end", checkpoints.compact),
+            ("opening them after that", Checkpoints(folder).records),
+        ):
+            shards, start = len(list(folder.glob("checkpoints/*"))), time.perf_counter()
+            call()
+            rows.append({"": title, "shards": shards, "s": f"{time.perf_counter() - start:.2f}"})
+    yield f"The checkpoints of {len(snapshots)} finished runs", pd.DataFrame(rows)
+
+
 def scaling(options: Options) -> Section:
-    with tempfile.TemporaryDirectory() as name:
-        folder, rows = Path(name), []
-        short = *_ONLY_ERM, "--config.train.steps=2000"
-        for size, draws in ((500_000, 20), (5_000_000, 20), (500_000, 200)):
-            search = *_search(folder, size), *short, f"--config.search.draws={draws}"
-            cost = run(
-                folder,
-                *_WILDTAB,
-                *search,
-                f"--workdir={folder / f'{size}_{draws}'}",
-                cache=f"{size}_{draws}",
-            )
-            rows.append(cost.row(f"{3 * draws} runs on {size:,} rows of Parquet"))
-
-        model = f"--workdir={folder / '500000_20'}"
-        run(folder, *_WILDTAB, *_search(folder, 500_000), *short, "--config.recommend=true", model)
-        for size in (1, 1_000_000, 10_000_000):
-            for suffix in ("csv", "parquet"):
-                source, output = _table(folder, size, suffix), folder / f"out.{suffix}"
-                script = f"import pandas; pandas.read_{suffix}({str(source)!r})"
-                peer = run(folder, sys.executable, "-c", script).seconds
-                if size == 1_000_000:
-                    cost = run(folder, *_WILDTAB, "plan", *_search(folder, size, suffix))
-                    rows.append(
-                        cost.row(
-                            f"plan on {size:,} rows of {suffix}",
-                            f"{cost.seconds / peer:.1f}x reading it in pandas",
-                        )
-                    )
-                cost = run(
-                    folder, *_WILDTAB, "predict", model, f"--input={source}", f"--output={output}"
-                )
-                rows.append(
-                    cost.row(
-                        f"predict on {size:,} rows of {suffix}",
-                        f"{cost.seconds / peer:.1f}x reading it in pandas",
-                    )
-                )
-    yield "Ten times the rows, or the runs", pd.DataFrame(rows)
+    rows = []
+    for size, draws, steps in (
+        (500_000, 20, 2000),
+        (5_000_000, 20, 2000),
+        (500_000, 200, 2000),
+        (500_000, 20, 40_000),
+    ):
+        with _scratch(options) as folder:
+            search = _search(table_file(options.folder, size), folder / "search")
+            lengths = f"--config.search.draws={draws}", f"--config.train.steps={steps}"
+            cost = run(folder / "cache", *_WILDTAB, *search, *_ONLY_ERM, *lengths)
+        rows.append(cost.row(f"{3 * draws} runs of {steps:,} steps on {size:,} rows of Parquet"))
+    yield "More rows, runs or steps", pd.DataFrame(rows)
 
 
-def _table(folder: Path, rows: int, suffix: str) -> Path:
-    if not (path := folder / f"{rows}.{suffix}").exists():
-        table = made_up_table(rows).astype({"site": str})
-        if suffix == "csv":
-            pyarrow.csv.write_csv(pa.Table.from_pandas(table), path)
-        else:
-            table.to_parquet(path)
-    return path
+@contextlib.contextmanager
+def _scratch(options: Options) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=options.folder) as name:
+        yield Path(name)
 
 
-def _search(folder: Path, rows: int, suffix: str = "parquet") -> list[str]:
-    fields = {"path": _table(folder, rows, suffix), "target": "y", "source": "site", "time": "day"}
+def _search(table: Path, workdir: Path) -> list[str]:
+    fields = {"path": table, "target": "y", "source": "site", "time": "day"}
     flags = [f"--config.data.{name}={value}" for name, value in fields.items()]
-    return ["--config=configs/table.py", f"--workdir={folder / 'search'}", *flags]
+    return ["--config=configs/table.py", f"--workdir={workdir}", *flags]

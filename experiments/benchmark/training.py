@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -26,6 +27,7 @@ from experiments.random_data import Shape, random_dataset
 from wildtab_jax.config import default_config, override
 from wildtab_jax.core import devices
 from wildtab_jax.core.records import OBJECTIVE_NAMES, PAPER_OBJECTIVES, Run
+from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.planning.plan import Plan
 from wildtab_jax.planning.search import make_search
 from wildtab_jax.sweep.cost import matmul_rate
@@ -40,6 +42,7 @@ Contender = tuple[str, Callable[[], float]]  # the second measures its seconds f
 # PyTorch is timed for this share of the steps, which is ample to reach its steady state.
 TORCH_SHARE = 0.1
 PAPER_STEPS = 400_000
+_WEATHER_ROWS, _PAPER_EPOCHS, _BIN_DRAWS = 3_100_000, 100, 3
 OURS, FLOOR = "wildtab_jax", "matrix product"
 
 
@@ -47,9 +50,11 @@ class Options(NamedTuple):
     rounds: int
     precision: str
     compile: bool
+    folder: Path = Path()  # for the made-up files
+    against: Path | None = None  # a checkout of another commit
 
 
-WEATHER = Shape(123, 512, 1024, 3, 100_000, steps=100, draws=10, seeds=1)
+WEATHER = Shape(123, 512, 1024, 3, 100_000, steps=20, draws=10, seeds=1)
 
 
 class Excerpt(Plan):
@@ -88,7 +93,8 @@ def plan_for(shape: Shape, options: Options, held_out: int = 0, **more: Any) -> 
 def ours(plan: Plan) -> Callable[[], float]:
     """Times a whole search, from initialising its runs to their last scores: seconds a step."""
     data = DeviceData(plan)
-    _seconds(plan, data)
+    # This compiles. Only a joint program depends on the number of steps.
+    _seconds(plan if plan.wide else dataclasses.replace(plan, evaluations=(1,)), data)
     return lambda: _seconds(plan, data) / plan.steps
 
 
@@ -135,6 +141,23 @@ def erm(options: Options) -> Section:
         plan = plan_for(shape, options)
         table = _against_torch(plan, options, [(OURS, ours(plan))], sizes, TORCH_SHARE * plan.steps)
         yield f"{len(plan.runs)} ERM runs at {title} size", table
+
+
+def precision(options: Options) -> Section:
+    rows = []
+    for title, shape in (("vessel", Shape(steps=1000)), ("Weather's", WEATHER)):
+        plans = {
+            name: plan_for(shape, options._replace(precision=name))
+            for name in ("float32", "bfloat16")
+        }
+        best = best_of([(name, ours(plan)) for name, plan in plans.items()], options.rounds)
+        runs = len(plans["float32"].runs)
+        rows.append(
+            {"": f"{title} size"}
+            | {f"{name}, µs a run-step": f"{each / runs * 1e6:.1f}" for name, each in best.items()}
+            | {"gain": f"{best['float32'] / best['bfloat16']:.2f}x"}
+        )
+    yield "ERM in bfloat16", pd.DataFrame(rows)
 
 
 def search(options: Options) -> Section:
@@ -236,6 +259,30 @@ def models(options: Options) -> Section:
         ratio = {"PyTorch loop over ours": f"{best['loop'] / best[OURS]:.2f}x"}
         rows.append(_row(name, best[OURS], plan, best[FLOOR]) | ratio)
     yield "The other models at vessel size, as drawn", pd.DataFrame(rows)
+
+
+def bins(options: Options) -> Section:
+    """From one input whose values all differ, which is the slowest kind, and a few draws."""
+    shape = WEATHER._replace(rows=1000, draws=20, seeds=3)
+    plan, random = plan_for(shape, options, model="mlp_t_lr"), np.random.default_rng(0)
+    x, noise = random.standard_normal((2, _WEATHER_ROWS), np.float32)
+    fitter = BinFitter(x[:, None], np.sin(x) + noise, classifying=False)
+    names = "max_leaves", "min_leaf", "min_gain"
+    settings = list(dict.fromkeys(tuple(run.hparams[each] for each in names) for run in plan.runs))
+    start = time.process_time()
+    for leaves, least, gain in settings[:_BIN_DRAWS]:
+        fitter.edges(int(leaves), int(least), gain)
+    each = (time.process_time() - start) / _BIN_DRAWS
+    hours = each * len(settings) * shape.inputs / 3600
+    # At the full rate, which understates the training.
+    steps = _PAPER_EPOCHS * _WEATHER_ROWS / shape.batch_size
+    training = floor(plan)() * len(PAPER_OBJECTIVES) * steps * devices.cores() / 3600
+    row = {
+        "s for an input and a draw": f"{each:.1f}",
+        "core-hours for all": f"{hours:.1f}",
+        "of the 600 runs' training": f"{hours / training:.2%}",
+    }
+    yield "T-LR's bins at Weather's size", pd.DataFrame([row])
 
 
 def _row(name: str, seconds: float, plan: Plan, least: float) -> dict[str, str]:
