@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -49,18 +49,23 @@ def relu_dropout(x: jax.Array, rate: ArrayLike, key: jax.Array | None) -> jax.Ar
     return nn.relu(x) if key is None else _gate(x, _keep(x, rate, key), 1 / (1 - rate))
 
 
-def optional_layer(
-    present: jax.Array,
-    x: jax.Array,
-    weights: tuple[jax.Array, jax.Array],
-    rate: ArrayLike,
-    key: jax.Array | None,
+class OptionalLayer(NamedTuple):
+    """A square `Linear` and then `relu_dropout`, which passes its input on unless `present`."""
+
+    present: jax.Array
+    weights: tuple[jax.Array, jax.Array]
+    key: jax.Array | None
+
+
+def optional_layers(
+    x: jax.Array, rate: ArrayLike, key: jax.Array | None, layers: Sequence[OptionalLayer]
 ) -> jax.Array:
-    """A square `Linear` with these `weights` and then `relu_dropout`, or `x` if not `present`.
+    """`relu_dropout(x, rate, key)`, and then each of the `layers` at the same rate.
 
     An absent layer costs next to nothing, unless `present` differs between vmapped runs.
     """
-    return _optional(jax.default_matmul_precision.value, present, x, weights, rate, key)
+    rate = 0.0 if key is None else rate
+    return _optional(jax.default_matmul_precision.value, x, rate, key, list(layers))
 
 
 def _affine(rows: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
@@ -90,36 +95,52 @@ def _through_gate(y: jax.Array, change: jax.Array, scale: ArrayLike) -> jax.Arra
 
 # JAX's own derivative of a `cond` would copy the weights out of it, and fill in zeros otherwise.
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-@jax.jit(static_argnums=0)  # so that all the layers are traced as one
-def _optional(
-    precision: str | None, present: jax.Array, x: jax.Array, weights: tuple, rate: Any, key: Any
-) -> jax.Array:
-    with jax.default_matmul_precision(precision):
-        return jax.lax.cond(
-            present, lambda: relu_dropout(_affine(x, *weights), rate, key), lambda: x
-        )
+def _optional(precision: str | None, x: jax.Array, rate: Any, key: Any, layers: Any) -> jax.Array:
+    return _optional_forward(precision, x, rate, key, layers)[0]
 
 
 def _optional_forward(
-    precision: str | None, present: jax.Array, x: jax.Array, weights: tuple, rate: Any, key: Any
+    precision: str | None, x: jax.Array, rate: Any, key: Any, layers: Any
 ) -> tuple:
-    y = _optional(precision, present, x, weights, rate, key)
-    return y, (present, x, weights, y, 0.0 if key is None else rate)
+    outputs = [relu_dropout(x, rate, key)]
+    for layer in layers:
+        outputs.append(_layer_forward(precision, outputs[-1], rate, layer))
+    return outputs[-1], (outputs, rate, layers)
 
 
-@jax.jit(static_argnums=0)
 def _optional_backward(precision: str | None, saved: tuple, cotangent: jax.Array) -> tuple:
-    present, x, weights, y, rate = saved
-
-    def through() -> tuple:
-        _, pull_back = jax.vjp(lambda x, weights: _affine(x, *weights), x, weights)
-        return pull_back(_through_gate(y, cotangent, 1 / (1 - rate)))
-
-    with jax.default_matmul_precision(precision):
-        found = jax.lax.cond(
-            present, through, lambda: (cotangent, jax.tree.map(jnp.zeros_like, weights))
-        )
-    return None, *found, None, None
+    (*inputs, y), rate, layers = saved
+    scale, gradients = 1 / (1 - rate), []
+    # Each gate is passed where its cotangent is made. XLA then rounds as it does without `cond`.
+    cotangent = _through_gate(y, cotangent, scale)
+    for x, layer in zip(inputs[::-1], layers[::-1], strict=True):
+        cotangent, own = _layer_backward(precision, x, scale, layer, cotangent)
+        gradients.append(OptionalLayer(None, own, None))  # type: ignore[arg-type]
+    return cotangent, None, None, gradients[::-1]
 
 
 _optional.defvjp(_optional_forward, _optional_backward)
+
+
+@jax.jit(static_argnums=0)  # so that all the layers are traced as one
+def _layer_forward(precision: str | None, x: jax.Array, rate: Any, layer: OptionalLayer) -> Any:
+    def through() -> jax.Array:
+        return relu_dropout(_affine(x, *layer.weights), rate, layer.key)
+
+    with jax.default_matmul_precision(precision):
+        return jax.lax.cond(layer.present, through, lambda: x)
+
+
+@jax.jit(static_argnums=0)
+def _layer_backward(
+    precision: str | None, x: jax.Array, scale: Any, layer: OptionalLayer, cotangent: jax.Array
+) -> tuple:
+    def through() -> tuple:
+        change, *gradients = jax.vjp(_affine, x, *layer.weights)[1](cotangent)
+        return _through_gate(x, change, scale), tuple(gradients)
+
+    def past() -> tuple:
+        return cotangent, jax.tree.map(jnp.zeros_like, layer.weights)
+
+    with jax.default_matmul_precision(precision):
+        return jax.lax.cond(layer.present, through, past)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from wildtab_jax.core.records import Arrays
-from wildtab_jax.layers import Linear, optional_layer, relu_dropout
+from wildtab_jax.layers import Linear, OptionalLayer, optional_layers, relu_dropout
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Embedding, Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
@@ -33,13 +33,15 @@ class MLP(Network):
     def __call__(
         self, x: jax.Array, hparams: Hparams, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        optional = self.optional_modules(hparams)
-        for index in range(self.layers):
-            name, key = f"hidden_{index}", self.make_rng("dropout") if train else None
-            if name in optional:
-                weights = Linear(self.width, name=name).weights((self.width,))
-                x = optional_layer(optional[name], x, weights, hparams["dropout"], key)
-            else:
+        keys = [self.make_rng("dropout") if train else None for _ in range(self.layers)]
+        if optional := self.optional_modules(hparams):
+            layers = [
+                OptionalLayer(present, Linear(self.width, name=name).weights((self.width,)), key)
+                for (name, present), key in zip(optional.items(), keys[1:], strict=True)
+            ]
+            x = optional_layers(_linear(self, 0, x, hparams), hparams["dropout"], keys[0], layers)
+        else:
+            for index, key in enumerate(keys):
                 x = _hidden(self, index, x, hparams, key)
         return x, Linear(self.outputs, name="head")(x)
 
@@ -175,8 +177,13 @@ class _Head(nn.Module):
 def _hidden(
     owner: MLP | _Hidden, index: int, x: jax.Array, hparams: Hparams, key: jax.Array | None
 ) -> jax.Array:
-    """One hidden layer, with dropout if there is a `key`. The first includes the embedding."""
+    """One hidden layer, with dropout if there is a `key`."""
+    hidden = _linear(owner, index, x, hparams)
+    return nn.relu(hidden) if key is None else relu_dropout(hidden, hparams["dropout"], key)
+
+
+def _linear(owner: MLP | _Hidden, index: int, x: jax.Array, hparams: Hparams) -> jax.Array:
+    """A hidden layer up to its activation. The first includes the embedding."""
     if owner.embedding and index == 0:
         x = owner.embedding(x, hparams)
-    hidden = Linear(owner.width, input_axes=x.ndim - 1, name=f"hidden_{index}")(x)
-    return nn.relu(hidden) if key is None else relu_dropout(hidden, hparams["dropout"], key)
+    return Linear(owner.width, input_axes=x.ndim - 1, name=f"hidden_{index}")(x)
