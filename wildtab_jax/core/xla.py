@@ -18,8 +18,14 @@ FAST_PROGRAM: dict[str, Any] = {
     # The kernel library is the quicker at products, but far slower than XLA at fused reductions.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
-# Where every core has runs of its own, sharing out a small loop only slows it and its compiling.
-ONE_CORE: dict[str, Any] = {**FAST_PROGRAM, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# For small programs, of which every core runs its own.
+ONE_CORE: dict[str, Any] = {
+    **FAST_PROGRAM,
+    # Sharing out a small loop among threads only slows it, and its compiling.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # Uses each result while it is still in the cache, where the default would overlap more work.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 FAST_COMPILE: dict[str, Any] = {"xla_backend_optimization_level": 0}
 BFLOAT16 = "BF16_BF16_F32"  # products of bfloat16 operands, summed in float32
 _LEAST_BFLOAT16_WIDTH = 16  # a narrower product gains nothing, and stays in float32
