@@ -166,8 +166,8 @@ def _initial_weights(problem: Problem, run: Run, measures: int, sources: int) ->
 
 
 def _ends(rows: np.ndarray) -> np.ndarray:
-    """`[2, feature]`: the training range, a little widened so that it is no row's."""
-    return np.array([np.floor(rows.min(axis=0) * 4), np.ceil(rows.max(axis=0) * 4)]) / 4
+    """`[2, feature]`: the training range, widened by about a standard deviation."""
+    return np.array([rows.min(axis=0) - 1, rows.max(axis=0) + 1]).round()
 
 
 def _measures(problem: Problem) -> np.ndarray:

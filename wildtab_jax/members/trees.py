@@ -13,7 +13,7 @@ from wildtab_jax.members.link import best_constant, newton_terms
 from wildtab_jax.members.problem import Problem, apply_linear
 
 _LEAST_TREES, _MOST_RATE = 10, 0.5
-_BINS = 128
+_BINS, _FIRST_WIDTH = 128, 3.0
 
 
 class TreesMember(MemberFamily):
@@ -38,14 +38,12 @@ class TreesMember(MemberFamily):
         rows = xgboost.QuantileDMatrix(masked, np.zeros_like(start), ref=bins, nthread=1)
         weights = problem.row_weights(hparams["recency"])[:, None]
 
-        def terms(outputs: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        def terms(width: float, outputs: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
             whole = start + outputs.reshape(start.shape)
-            gradients, curvatures = newton_terms(
-                problem.loss, whole, problem.targets, problem.width / 2
-            )
+            gradients, curvatures = newton_terms(problem.loss, whole, problem.targets, width)
             return weights * gradients, weights * curvatures
 
-        curvature = terms(np.zeros_like(start), None)[1].mean()
+        curvature = terms(problem.width / 2, np.zeros_like(start), None)[1].mean()
         params = {
             "base_score": 0,
             "max_depth": int(hparams["depth"]),
@@ -60,7 +58,9 @@ class TreesMember(MemberFamily):
         booster = xgboost.Booster(params, [rows])
         for tree in range(trees):
             go_on()
-            booster.update(rows, tree, terms)
+            # Under a narrow loss from the start, a rare group far from the rest is never reached.
+            width = problem.width / 2 + _FIRST_WIDTH * max(1 - 3 * tree / trees, 0) ** 2
+            booster.update(rows, tree, functools.partial(terms, width))
         return {"kernel": kernel, "ubj": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
 
     def outputs(self, weights: Arrays) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:

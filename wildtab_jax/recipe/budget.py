@@ -10,7 +10,7 @@ from wildtab_jax.core import devices
 from wildtab_jax.members.family import OutOfTimeError
 
 # In seconds of one reference core. A larger table gets more, as the root of its rows.
-_USUAL_WORK, _USUAL_ROWS, _MOST_GROWTH = 30.0, 40_000, 6
+_USUAL_WORK, _USUAL_ROWS, _MOST_GROWTH = 32.0, 40_000, 6
 # A tiny table has little to teach, and only a large one repays fits that are longer than usual.
 _WORK_PER_ROW, _LONGER_ROWS, _MOST_EFFORT = 0.02, 5000, 6
 _USABLE = 0.75  # of the cores' time until a deadline
