@@ -16,7 +16,7 @@ from wildtab_jax.members.view import Layout, apply_view, fit_view
 
 PERIODS = 4
 _NEWTON_STEPS, _MOST_NEWTON_CELLS, _MOST_COUPLED = 8, 2 * 10**6, 400
-_HISTORY_FOLDS, _MOST_HISTORY_OUTPUTS = 5, 8
+_HISTORY_FOLDS, _MOST_HISTORY_OUTPUTS, _LARGE_LEVEL = 5, 8, 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -187,5 +187,8 @@ def _history(
     prior = noise / max(excess, 1e-3 * noise)
     effects = pulled / (weighed + prior)
     without = (pulled[:, None] - pull) / (weighed[:, None] - weight + prior)
+    # Among many rows one hardly counts, and a single value lets trees tell the level from others.
+    is_large = np.bincount(codes, minlength=levels + 1) >= _LARGE_LEVEL
+    without[is_large] = effects[is_large, None]
     scale = max(effects[codes].std(), 0.1 * noise**0.5)
     return (effects / scale).astype(np.float32), without[codes, parts] / scale

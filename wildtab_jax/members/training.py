@@ -23,6 +23,7 @@ from wildtab_jax.trainer.step import Program, RunState, Spec, train_run
 
 _STEPS_PER_CALL, _WARM_UP, _BETA2 = 250, 0.05, 0.99
 _SMOOTHING = 0.05  # of the absolute error, in standard deviations of the target
+_FOLD_SHARE = 0.55  # of all rows, which a fold usually trains on
 _LEAST_CAPACITY = 2**16
 _TRACED = ("lr", "weight_decay", "dropout", "hiding")
 
@@ -60,6 +61,8 @@ def train(
     shape_of = "cross_entropy" if problem.loss == SOFTMAX else "mse"
     program = Program(network, _cosine_erm(problem.loss), shape_of, BATCH_ROWS)
     hparams = {name: np.float32(run.hparams[name]) for name in _TRACED}
+    # Decay stands for a prior, which counts for less the more rows there are.
+    hparams["weight_decay"] *= np.float32(_FOLD_SHARE * problem.capacity / len(rows))
     spec = Spec(run.id.draw, run.id.seed, hparams | {"steps": np.float32(steps)})
     variables = as_variables(weights)
     state = RunState(new_player(variables["params"]), variables["constants"], None, ())

@@ -20,7 +20,7 @@ from wildtab_jax.predict.predictor import Predictor
 from wildtab_jax.recipe import VERSION
 from wildtab_jax.recipe.blend import choose_shares, promising
 from wildtab_jax.recipe.budget import Budget
-from wildtab_jax.recipe.calibrate import calibrate
+from wildtab_jax.recipe.calibrate import calibrate, for_any_horizon
 from wildtab_jax.recipe.draws import DRAWS
 from wildtab_jax.recipe.fitting import Workshop, family_of
 from wildtab_jax.recipe.folds import Fold, examples, joined, make_folds, most_held_out
@@ -80,6 +80,7 @@ def build(dataset: Dataset, config: Config, budget: Budget) -> Built:
 
     base = _uncalibrated(shop, dataset)
     held_out = judge(shop, evidence, screened, base, metric)
+    calibration = calibrate(evidence, shares, base)
     predictor = Predictor(
         RECOMMENDED,
         target,
@@ -89,7 +90,9 @@ def build(dataset: Dataset, config: Config, budget: Budget) -> Built:
         {"encoding": config.data.encoding, **dataset.readings},
         _members(shop, draws, shares),
         radius=None,
-        calibration=calibrate(evidence, shares, base),
+        calibration=for_any_horizon(calibration)
+        if config.data.time_from_row_order
+        else calibration,
         recipe=VERSION,
         scores=scores(held_out, target, has_sources=shop.layout.source is not None),
         notes=[dataset.caveat] if dataset.caveat else [],

@@ -2,10 +2,12 @@
 
 import dataclasses
 import itertools
+import math
 
 import numpy as np
 
 from wildtab_jax.core.records import COVERAGE
+from wildtab_jax.data.encoding.context import USUAL_HORIZON
 from wildtab_jax.predict.calibration import Band, Calibration, Situation, sharpened
 from wildtab_jax.recipe.blend import Evidence
 
@@ -15,7 +17,8 @@ _EDGES, _KNOT_ROWS = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99), 100
 _BY_SPREAD, _GROWTHS = (0.15, 0.35, 0.55), (1.0, 4.0, 16.0)
 _SHRINKING_ROWS = 200
 # What the next sources and the next period may hold that these did not.
-_FEW_SOURCES, _NO_NEW_SOURCES, _LATER = 0.5, 1.3, 1.05
+_FEW_SOURCES, _NO_NEW_SOURCES, _FEW_PERIODS, _LATER = 0.5, 1.3, 1.0, 1.05
+_LEAST_HORIZON, _BLIND_HORIZON = 0.05, 0.75
 _POWERS, _POWER_PRIOR = np.geomspace(0.5, 1.5, 23), 50
 _TINY = 1e-9
 
@@ -29,12 +32,26 @@ def calibrate(evidence: Evidence, shares: np.ndarray, base: Calibration) -> Cali
         return dataclasses.replace(base, sharpness=powers)
     predictions = base.apply(blended, evidence.is_known)[:, 0]
     rows = Situation(predictions, spreads, evidence.horizons, evidence.novelties)
-    new, known = (_band(rows.take(own), evidence.targets[own], base.floor) for own in kinds)
+    new, known = (
+        _band(rows.take(own), evidence.targets[own], evidence.folds[own], base.floor)
+        for own in kinds
+    )
     sizes = np.bincount(evidence.sources[~evidence.is_known]).astype(float)
     doubt = _NO_NEW_SOURCES
     if len(kinds[0]) == sizes.sum():
         doubt = 1 + _FEW_SOURCES * np.square(sizes).sum() / sizes.sum() ** 2
     return dataclasses.replace(base, bands=[_scaled(new, _LATER * doubt), _scaled(known, _LATER)])
+
+
+def for_any_horizon(calibration: Calibration) -> Calibration:
+    """If the time is the order of the rows, no new row can say how late it is."""
+    bands = [
+        _scaled(
+            band, math.sqrt((1 + band.growth * _BLIND_HORIZON) / (1 + band.growth * USUAL_HORIZON))
+        )
+        for band in calibration.bands
+    ]
+    return dataclasses.replace(calibration, bands=bands)
 
 
 def interval_scores(bounds: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -50,13 +67,22 @@ def _sharpness(chances: np.ndarray, targets: np.ndarray) -> float:
     return float(_POWERS[np.argmin(losses + _POWER_PRIOR * np.log(_POWERS) ** 2)])
 
 
-def _band(rows: Situation, targets: np.ndarray, floor: float | None) -> Band:
+def _band(rows: Situation, targets: np.ndarray, folds: np.ndarray, floor: float | None) -> Band:
     """Of a few ways to widen with disagreement and the horizon, the best by interval score."""
     parts = _parts(rows.predictions)
     knots = [float(np.median(rows.predictions[each])) for each in parts]
     spreads = [float(rows.spreads[each].mean() + _TINY) for each in parts]
     residuals = targets - rows.predictions
     usual = np.interp(rows.predictions, knots, [abs(residuals[each]).mean() for each in parts])
+
+    # A fold's bias is a shift in the level, and the next shift may as well go the other way.
+    relative = residuals / (usual + _TINY)
+    biases = _biases(relative, folds)
+    drift = np.mean(biases**2) / max(np.mean(np.minimum((relative - biases) ** 2, 9)), _TINY)
+    flipped = targets - 2 * biases * usual * (np.arange(len(targets)) % 2)
+    targets = flipped if floor is None else np.where(targets > floor + 1e-6, flipped, targets)
+    least = min(drift / max(rows.horizons.mean(), _LEAST_HORIZON), _GROWTHS[-1])
+    growths = sorted({max(each, float(least)) for each in _GROWTHS})
 
     def score(band: Band) -> float:
         # Relative to the usual error, so that a few huge targets do not decide for all rows.
@@ -65,9 +91,17 @@ def _band(rows: Situation, targets: np.ndarray, floor: float | None) -> Band:
 
     bands = (
         _with_widths(Band(knots, (), (), spreads, *each, floor), rows, targets, parts)
-        for each in itertools.product(_BY_SPREAD if rows.spreads.any() else [0.0], _GROWTHS)
+        for each in itertools.product(_BY_SPREAD if rows.spreads.any() else [0.0], growths)
     )
-    return min(bands, key=score)
+    # A few folds say little about how large such shifts can be.
+    return _scaled(min(bands, key=score), 1 + _FEW_PERIODS * float(drift / (1 + drift)))
+
+
+def _biases(residuals: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """`[row]`: the median residual of each row's fold."""
+    _, which = np.unique(folds, return_inverse=True)
+    medians = np.array([np.median(residuals[which == each]) for each in range(which.max() + 1)])
+    return medians[which]
 
 
 def _parts(predictions: np.ndarray) -> list[np.ndarray]:

@@ -28,6 +28,7 @@ _DEFAULTS = {
 _CHANGES: list[tuple[str, dict[str, float]]] = [
     ("linear_member", {}),
     ("trees_member", {}),
+    ("trees_member", {"source": 1}),
     ("trees_member", _RECENT | {"source": 1, "trend": 1, "recency": 0.5, "depth": 8, "trees": 120}),
     ("linear_member", {"trend": 1, "recency": 0.6}),
     ("network_member", {"lr": 0.025}),
