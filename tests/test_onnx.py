@@ -142,7 +142,7 @@ def fitted(tmp_path_factory):
 
 def run_without_jax(path, rows):
     feeds = pickle.dumps(feeds_for(onnx.load(path), rows))
-    command = [sys.executable, "-I", "-c", WITHOUT_JAX, path]
+    command = [sys.executable, "-c", WITHOUT_JAX, path]
     return pickle.loads(subprocess.run(command, input=feeds, stdout=-1, check=True).stdout)
 
 

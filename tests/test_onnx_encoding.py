@@ -71,6 +71,14 @@ def test_a_column_of_very_many_labels(spelling):
         assert_encodes_alike([label], pd.DataFrame({"x": cells}))
 
 
+@pytest.mark.parametrize("count", [MOST_MATCHED // 3, MOST_MATCHED])
+def test_many_long_labels_beyond_ascii(count, capfd):
+    known = ["Ростов-на-Дону", "Οδός", *(f"Saint-Étienne du Rouvray {n}" for n in range(count))]
+    label = Label("x", list(map(Spelling().key, known)), Spelling())
+    assert_encodes_alike([label], pd.DataFrame({"x": [*known, known[9].upper(), "Étienne"]}))
+    assert not capfd.readouterr().err  # RE2 complains for every cell if a pattern is too long
+
+
 @pytest.mark.parametrize("levels", [["0", "1"], ["", "false", "true"]])
 def test_true_and_false_are_one_and_zero(levels):
     category = Category("x", levels, [0.2] * len(levels), Spelling())

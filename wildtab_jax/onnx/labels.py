@@ -8,11 +8,11 @@ import spox.opset.ai.onnx.ml.v3 as ml
 import spox.opset.ai.onnx.v20 as op
 
 from wildtab_jax.data.encoding.labels import Spelling
-from wildtab_jax.onnx.spellings import MARGIN, exact_pattern, merged_pattern
+from wildtab_jax.onnx.spellings import MARGIN, exact_pattern, merged_pattern, usual_forms
 from wildtab_jax.onnx.tensor import Tensor, lookup
 
 MOST_MATCHED = 1000  # levels. More would make patterns that are slow to load.
-_PATTERN_CHARACTERS = 40_000  # RE2 refuses a pattern that needs more than a few megabytes
+_PATTERN_CHARACTERS = 8000  # on a much longer one, RE2 runs out of memory for its fast matcher
 
 
 def level_numbers(
@@ -24,12 +24,14 @@ def level_numbers(
         by_value: Whether a level such as 4 also takes the cell 4WD.
     """
     keys = [key for key in numbers if key and key not in spelling.missing]
-    listed = {key: numbers[key] for key in keys if key.isascii() and len(keys) > MOST_MATCHED}
+    # Patterns are best spent on the keys that a table serves worst.
+    beyond_ascii = [key for key in keys if not key.isascii()]
+    matched = next(each for each in (keys, beyond_ascii, []) if len(each) <= MOST_MATCHED)
+    listed = {key: numbers[key] for key in sorted({*keys} - {*matched})}
     spell: Callable[[str], str] = merged_pattern if spelling.merge else exact_pattern
     patterns = {
         spell(key) + (r"(?:\s*\pL+)?" if by_value and key[-1].isdigit() else ""): numbers[key]
-        for key in keys
-        if key not in listed
+        for key in matched
     }
     if "" in numbers:
         blanks = [*map(merged_pattern, spelling.missing), r"\.?" if spelling.merge else ""]
@@ -66,8 +68,8 @@ def _groups(patterns: Sequence[str]) -> list[list[str]]:
 
 
 def _look_up(cells: Tensor, numbers: Mapping[str, int], merge: bool) -> Tensor:
-    """In a hash table of ASCII keys, which knows only the commonest other spellings."""
-    graph, table = cells.graph, dict(numbers)
+    """In a hash table, which knows only the commonest other spellings."""
+    graph, table = cells.graph, numbers
     # Splitting at no space at all trims a cell. Only a mark keeps an empty one from vanishing.
     is_blank = graph.apply(op.regex_full_match, cells, pattern=r"\s*")
     filled = graph.apply(op.where, is_blank, "\x7f", cells)
@@ -80,8 +82,7 @@ def _look_up(cells: Tensor, numbers: Mapping[str, int], merge: bool) -> Tensor:
         # The default locale is one that slim containers lack, and every system has this one.
         lower = graph.apply(op.string_normalizer, cells, case_change_action="LOWER", locale="C")
         cells = graph.apply(op.reshape, lower, graph.apply(op.shape, cells))
-        table |= {key.replace("ss", "ß"): number for key, number in table.items()}
-        table |= {f"{key}.": number for key, number in table.items() if not key.isdigit()}
+        table = {form: numbers[key] for key in numbers for form in usual_forms(key)} | {**numbers}
     keys, values = list(table), list(table.values())
     found = ml.label_encoder(cells.var, keys_strings=keys, values_int64s=values, default_int64=0)
     return Tensor(graph, found)

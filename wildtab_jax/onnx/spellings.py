@@ -1,9 +1,10 @@
-"""The cells that have a label's key, as a regular expression in RE2's syntax.
+"""The cells that have a label's key: as a regular expression in RE2's syntax, or as a list.
 
 ONNX can match text but hardly edit it, so this is `label_key` in reverse.
 """
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections import defaultdict
@@ -14,7 +15,7 @@ _WHITE = r"\s\pZ\x0b\x1c-\x1f\x85"
 _INVISIBLE = r"\x00-\x08\x0e-\x1b\x7f\x{200b}\x{feff}"
 MARGIN = f"[{_WHITE}{_INVISIBLE}]*"
 _SPACE = f"[{_WHITE}]+"
-_LONGEST_FORM = 4
+_LONGEST_FORM, _MOST_WORDS = 4, 4
 
 
 def exact_pattern(key: str) -> str:
@@ -34,6 +35,17 @@ def merged_pattern(key: str) -> str:
         pattern = key.replace(".", "[.,]")
     # Only one final stop is dropped, so a key that ends in one had two.
     return pattern + (r"\." if key.endswith(".") else r"\.?")
+
+
+def usual_forms(key: str) -> list[str]:
+    """The likeliest cells with this key, once their ASCII letters are in lower case."""
+    forms = {key, key.replace("ss", "ß")}
+    if not key.isascii():
+        # Through upper case, a word gets its final sigma back.
+        words = re.split(r"\b", (upper := key.upper()).lower(), maxsplit=2 * _MOST_WORDS)
+        cases = itertools.product(*({word, word.capitalize()} for word in words))
+        forms |= {each.encode().lower().decode() for each in (upper, *map("".join, cases))}
+    return sorted(forms if key.isdigit() else forms | {f"{each}." for each in forms})
 
 
 @functools.cache

@@ -124,8 +124,8 @@ class Tensor(NDArrayOperatorsMixin):
                     result = result.take(np.arange(result.shape[axis])[each], axis)
                 axis += 1
             else:
-                indices = self.graph.tensor(each, np.int64)
-                result, axis = result.take(indices, axis), axis + indices.ndim
+                taken = result.take(each, axis)
+                result, axis = taken, axis + 1 + taken.ndim - result.ndim
         return result
 
     def __setitem__(self, key: tuple[slice, np.ndarray], values: "Tensor") -> None:
@@ -140,6 +140,14 @@ class Tensor(NDArrayOperatorsMixin):
         return self if is_same else self.graph.apply(op.cast, self, to=np.dtype(dtype))
 
     def take(self, indices: Any, axis: int = 0) -> "Tensor":
+        is_known = isinstance(indices, np.ndarray | list) and np.ndim(indices) == 1
+        if is_known and len(indices) and indices[0] >= 0 and (np.diff(indices) == 1).all():
+            # A slice is copied in one piece, and a gather cell by cell.
+            if len(indices) == self.shape[axis]:
+                return Tensor(self.graph, self.var)
+            return self.graph.apply(
+                op.slice, self, [int(indices[0])], [int(indices[-1]) + 1], [axis]
+            )
         return self.graph.apply(op.gather, self, self.graph.tensor(indices, np.int64), axis=axis)
 
     def sum(self, axis: int, keepdims: bool = False) -> "Tensor":
