@@ -55,7 +55,7 @@ def _match(cells: Tensor, patterns: Sequence[str], any_case: bool) -> Any:
             pattern = f"{'(?i)' * any_case}{MARGIN}(?:{'|'.join(group)}){MARGIN}"
             matches.append(cells.graph.apply(op.regex_full_match, cells[:, None], pattern=pattern))
             weights.append(bit)
-    numbers = np.concatenate(matches, axis=1) @ np.array(weights, np.float32)
+    numbers = (np.concatenate(matches, axis=1) * np.array(weights, np.float32)).sum(axis=1)
     # Should two patterns ever match one cell, their bits must not point beyond the last.
     return np.minimum(numbers, len(patterns)).astype(np.int64)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import spox
 import spox.opset.ai.onnx.v20 as op
 from jax.extend.core import Literal
 
@@ -41,10 +42,15 @@ def _evaluate(graph: Graph, traced: Any, arguments: Sequence[Any]) -> list[Tenso
 
     def read(each: Any) -> Tensor:
         value = each.val if isinstance(each, Literal) else values[each]
+        if isinstance(value, np.ndarray) and any(map(_grows, value.shape)):
+            raise UnsupportedError("a NumPy array as long as the rows")
         return graph.tensor(value, _precise(each.aval.dtype))
 
     for equation in jaxpr.eqns:
-        results = _translate(graph, equation, list(map(read, equation.invars)))
+        try:
+            results = _translate(graph, equation, list(map(read, equation.invars)))
+        except spox.InferenceError as error:  # as for a bitwise "and" of integers
+            raise UnsupportedError(f"{equation.primitive.name} on these types") from error
         results = results if isinstance(results, list) else [results]
         values.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))

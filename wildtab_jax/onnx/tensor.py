@@ -215,7 +215,8 @@ def _interpolate(graph: Graph, x: Any, knots: Sequence[float], values: Sequence[
     if len(knots) == 1:
         return graph.tensor(values)
     widths = np.maximum(np.diff(knots), 1e-100)
-    return values[-1] + np.clip((x[:, None] - knots[1:]) / widths, -1, 0) @ np.diff(values)
+    ramps = np.clip((x[:, None] - knots[1:]) / widths, -1, 0)
+    return values[-1] + (ramps * np.diff(values)).sum(axis=1)
 
 
 def _einsum(graph: Graph, equation: str, *operands: Any) -> Tensor:

@@ -17,13 +17,17 @@ from wildtab_jax.predict.predictor import Predictor
 _ROWS, _DAY, _YEAR, _SERIAL_1970 = 200, 86_400, 31_557_600, 25_569
 _TOLERANCE = 1e-3  # of a probability, or of the target's standard deviation and its value
 _STRAY_SHARE = 0.02  # a rounding may send a row down another branch of a tree
+_REMEDY = "Export it without --onnx, or choose another model with --method."
 
 
 def verify(content: bytes, predictor: Predictor) -> None:
     """Raises `UserError` unless the serialised model gives the predictor's numbers."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors have no other base in common
+        raise UserError(f"ONNX Runtime cannot open the model: {error}\n{_REMEDY}") from error
     feeds = _made_up_inputs(predictor)
     units = {f"data.unit.{name}": unit for name, unit in input_units(predictor).items()}
     expected = predictor.added_columns(_as_frame(feeds, predictor), units)
@@ -34,8 +38,7 @@ def verify(content: bytes, predictor: Predictor) -> None:
             if (share := 1 - agrees.mean()) > _STRAY_SHARE:
                 raise UserError(
                     f"As ONNX, the model gives another {output.name!r} than predict does for "
-                    f"{share:.0%} of some trial rows. Export it without --onnx, or choose another "
-                    "with --method."
+                    f"{share:.0%} of some trial rows.\n{_REMEDY}"
                 )
 
 
