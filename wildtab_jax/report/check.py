@@ -184,7 +184,7 @@ def _accuracy_sentences(check: Check) -> list[str]:
         said += [
             f"The model promised {amount(accuracy.promised)}"
             f"{harder if accuracy.usual > 1.05 * accuracy.promised else ''}.",
-            f"Luck and a small drift could explain up to {amount(accuracy.limit)}.",
+            f"Luck and a small drift could explain an error of {amount(accuracy.limit)}.",
         ]
     if found.coverage is not None:
         # Never more than the intervals claim.
@@ -194,7 +194,10 @@ def _accuracy_sentences(check: Check) -> list[str]:
             f"Its {COVERAGE:.0%} intervals cover {found.coverage:.0%} of these rows{before}."
         )
     groups, rarest = _source_groups(check.findings), check.findings.profile.rarest
-    return said + why.bias_sentences(found, groups, check.target, rarest)
+    overall, *by_source = why.bias_sentences(found, groups, check.target, rarest)
+    if abs(found.bias) > accuracy.bias_limit:
+        overall += f" Luck and a small drift could explain a bias of {amount(accuracy.bias_limit)}."
+    return [*said, overall, *by_source]
 
 
 def _moved_sentences(findings: Findings) -> list[str]:
