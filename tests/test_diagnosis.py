@@ -182,6 +182,18 @@ def test_errors_bias_and_coverage_by_hand():
     np.testing.assert_allclose(by_accuracy.errors(chances), [100, 100])
 
 
+def test_rows_that_all_lack_a_rare_class_leave_doubt_about_the_bias():
+    scoring = Scoring.by("log_loss", 1)
+    rows = Rows(None, np.zeros(10, int), predictions=np.tile([0.9, 0.1], (10, 1)))
+    scores = scoring.scores(scoring.sums(rows, np.zeros(10)))
+    assert scores[["bias", "bias_stderr"]].iloc[0].tolist() == pytest.approx([0.1, 0.3 / 3])
+
+
+def test_a_row_that_several_folds_hold_out_is_evidence_only_once():
+    rows = made_up(0, rows=100)._replace(positions=np.arange(100))
+    assert promise_of(rows.take(np.tile(np.arange(100), 3)), MAE).rows == 100
+
+
 def test_a_biased_source_is_named_and_a_drift_shows_over_time():
     far = diagnosed(offset=np.where(np.arange(4000) % 4 == 2, 1.0, 0)).parts[-1]
     said = why.bias_sentences(far.whole, far.by_source, Target("y"), 0)

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import re
+import shlex
 import shutil
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.helpers import make_table
+from wildtab_jax import api
 from wildtab_jax.analysis.results import load_results
 from wildtab_jax.analysis.verdict import compare_with_erm
 from wildtab_jax.report.answer import answer
@@ -46,11 +48,9 @@ def figure_texts(page):
     ]
 
 
-@pytest.mark.parametrize("sites", [3, 300])
-def test_the_page_stands_alone_and_fits_a_laptop_and_a_phone(project, browser, sites):
-    make_table(20_000, sites).rename(columns={"y": HOSTILE[4]}).to_parquet(project.table)
-    project.search(SETTINGS | {"data.target": HOSTILE[4]})
-    address = (project.workdir / "report.html").as_uri()
+def opened(browser, path, figures):
+    """The page at a laptop's width and at a phone's, once it is seen to stand alone and to fit."""
+    address = path.as_uri()
     for width in (1280, 375):
         page, events = browser.new_page(viewport={"width": width, "height": 800}), []
         page.on("request", lambda request, events=events: events.append(request.url))
@@ -59,10 +59,43 @@ def test_the_page_stands_alone_and_fits_a_laptop_and_a_phone(project, browser, s
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert events == [address]
         drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-        assert len(drawn) >= 12 and all(drawn)
+        assert len(drawn) >= figures and all(drawn)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert "than ERM" in page.inner_text("h1")
+        yield page
+
+
+@pytest.mark.parametrize(("sites", "inputs"), [(3, 3), (300, 60)])
+def test_the_pages_stand_alone_and_fit_a_laptop_and_a_phone(project, browser, sites, inputs):
+    table = make_table(12_000, sites).rename(columns={"y": HOSTILE[4], "a": HOSTILE[0]})
+    noise = np.random.default_rng(0).normal(size=(inputs - 3, len(table)))
+    table = table.assign(**{f"{'long_' * 12}{index}": each for index, each in enumerate(noise)})
+    table.to_parquet(project.table)
+    project.search(SETTINGS | {"data.target": HOSTILE[4]})
+    for page in opened(browser, project.workdir / "report.html", figures=13):
+        assert re.match(r"On .* than a constant.*than ERM", page.inner_text("h1"), re.DOTALL)
         assert HOSTILE[4] in page.inner_text(".kicker")
+    output = project.table.with_name("checked")
+    api.check(project.workdir, table.assign(**{HOSTILE[4]: 99}), output, quiet=True)
+    for page in opened(browser, output / "report.html", figures=3):
+        assert page.inner_text("h1").startswith("Refit")
+        assert f"--config.data.target={HOSTILE[4]}" in shlex.split(page.inner_text("pre"))
+
+
+def test_every_method_in_a_legend_has_a_look_of_its_own(project):
+    project.search(
+        {
+            "baselines": "constant,ridge,xgboost",
+            "search.draws": 1,
+            "search.seeds": 1,
+            "search.space.trees": 5,
+        }
+    )
+    figures = api.load(project.workdir).figures
+    for name in ("by_source", "over_time"):
+        (legend,) = figures[name].legends
+        colours = {each.get_label(): each.get_color() for each in legend.legend_handles}
+        assert list(colours) == ["erm", "constant", "ridge", "xgboost"]
+        assert len(set(colours.values())) == 4
 
 
 def test_users_names_stay_text_in_the_page_and_its_figures(project):
@@ -80,6 +113,8 @@ def test_an_unfinished_workdir_is_marked_and_needs_no_data(project):
     project.search(SETTINGS)
     assert "Unfinished" not in (project.workdir / "report.html").read_text()
     project.table.unlink()
+    project.command("report", f"--workdir={project.workdir}")
+    assert "What moved" in (project.workdir / "report.html").read_text()
     shutil.rmtree(project.workdir / "checkpoints")
     assert "no verdict" in project.command("report", f"--workdir={project.workdir}")
     assert "Unfinished.</strong> 10 runs" in (project.workdir / "report.html").read_text()

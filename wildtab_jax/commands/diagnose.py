@@ -63,11 +63,7 @@ def with_profile(
         rows = _held_out_rows(predictor, dataset, held_out)
         scoring = Scoring.by(predictor.metric, profile.rarest)
         promises = {
-            # Several folds may hold out one row, which is then no more evidence than before.
-            kind: dataclasses.replace(
-                promise_of(rows.take(own), scoring),
-                rows=len(np.unique(held_out.examples.rows[own])),
-            )
+            kind: promise_of(rows.take(own), scoring)
             for kind, own in ((NEW, ~held_out.is_known), (KNOWN, held_out.is_known))
             if own.any()
         }
@@ -78,9 +74,6 @@ def diagnose_folds(predictor: Predictor, dataset: Dataset, held_out: HeldOut) ->
     """Of a model from `with_profile`, going by the recipe's folds."""
     assert predictor.profile
     rows, is_known = _held_out_rows(predictor, dataset, held_out), held_out.is_known
-    if is_known.all():  # then the folds' rows overlap, and each should give a label only once
-        firsts = np.unique(held_out.examples.rows, return_index=True)[1]
-        rows, is_known = rows.take(firsts), is_known[firsts]
     profile, when = predictor.profile, ""
     if rows.times is not None:
         # The finished model has trained on the held-out rows, and they are set against the others.
@@ -127,7 +120,7 @@ def _held_out_rows(predictor: Predictor, dataset: Dataset, held_out: HeldOut) ->
     order = np.argsort(split.rows)
     places = order[np.searchsorted(split.rows, examples.rows, sorter=order)]
     rows = Rows(split.inputs[:, :0], split.targets, split.row_sources, split.times).take(places)
-    rows = rows._replace(inputs=examples.inputs, predictions=held_out.predictions)
+    rows = rows._replace(inputs=examples.inputs, predictions=held_out.predictions, positions=places)
     if held_out.bounds is None:
         return rows
     predictions, bounds = map(predictor.in_units, (held_out.predictions, held_out.bounds.T))

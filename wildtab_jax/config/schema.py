@@ -184,7 +184,7 @@ def parse_reading(overrides: Mapping[str, Any]) -> dict[str, Any]:
     ]
     if others := [name for name in overrides if ".".join(name.split(".")[:2]) not in allowed]:
         raise UserError(
-            f"predict takes only {', '.join(allowed)} from a config; got {min(others)}."
+            f"For new rows, set only {', '.join(allowed)}; got {min(others)}."
         )
     given = overlay({}, overrides).get("data", {})
     parsed = _freeze(Data, given, prefix="data.")

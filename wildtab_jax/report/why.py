@@ -102,7 +102,7 @@ def moved_sentences(profile: Profile, moves: Sequence[Move]) -> list[str]:
     shifted = [each for each in moves if each.shift > _CLEAR_SHIFT + 1.7 * each.luck]
     if not shifted:
         return ["No input moved by much more than luck would explain."]
-    least = min(_RELIED_ON, 1 / len(moves))
+    least = min(_RELIED_ON, max(profile.importance.values()) / 10)
     leading = [each for each in shifted if profile.importance[each.name] >= least][:_NAMED]
     idle = [each for each in shifted if profile.importance[each.name] < least]
     said = ["No input that the model relies on moved by much."]

@@ -82,7 +82,7 @@ def diagnose(
         [_part(name, rows, scoring, constant) for name, rows in parts.items()],
         by_priority(moves, profile.importance),
         decompose(nearer[0], far, scoring, inputs, profile.importance) if nearer else None,
-        few_labels(far, scoring),
+        few_labels(far.distinct(), scoring),
     )
 
 
@@ -93,19 +93,21 @@ def groups_of(scores: pd.DataFrame) -> list[Group]:
 
 
 def _part(name: str, rows: Rows, scoring: Scoring, constant: np.ndarray) -> Part:
-    def scores(groups: np.ndarray | pd.Categorical) -> pd.DataFrame:
-        found = scoring.scores(scoring.sums(rows, groups))
-        return found[(found["rows"] >= LEAST_GROUP_ROWS) | (len(found) == 1)]
+    count = len(rows.targets)
+    (whole,) = groups_of(scoring.scores(scoring.sums(rows, np.zeros(count))).set_axis([name]))
+    plain = scoring.errors(rows._replace(predictions=np.tile(constant, (count, 1))))
+    rows, by_source, by_period = rows.distinct(), [], []
 
-    count, by_source, by_period = len(rows.targets), [], []
+    def scores(groups: np.ndarray | pd.Categorical) -> pd.DataFrame:
+        return scoring.scores(scoring.sums(rows, groups)).query(f"rows >= {LEAST_GROUP_ROWS}")
+
     if rows.sources is not None:
         by_source = groups_of(scores(rows.sources).nlargest(_MOST_SOURCES, "rows"))
     if rows.times is not None:
-        starts = block_starts(rows.times, int(np.clip(count // _PERIOD_ROWS, 1, _MOST_PERIODS)))
+        blocks = int(np.clip(len(rows.times) // _PERIOD_ROWS, 1, _MOST_PERIODS))
+        starts = block_starts(rows.times, blocks)
         periods = scores(np.searchsorted(starts[1:], rows.times, side="right"))
         by_period = groups_of(periods.rename(index=lambda index: show_time(starts[index])))
-    (whole,) = groups_of(scores(np.zeros(count)).set_axis([name]))
-    plain = scoring.errors(rows._replace(predictions=np.tile(constant, (count, 1))))
     return Part(whole, float(scoring.metric.error(plain.mean())), by_source, by_period)
 
 

@@ -54,7 +54,7 @@ def promise_of(rows: Rows, scoring: Scoring) -> Promise:
         about["coverage"] = float(scoring.sums(rows, np.zeros(len(errors)))["covered"].sum()) / len(
             errors
         )
-    return Promise(error, len(errors), spread=float(relative.std(ddof=0)), **about)
+    return Promise(error, len(rows.distinct().targets), spread=float(relative.std(ddof=0)), **about)
 
 
 def rough_promise(error: float, scoring: Scoring) -> Promise:

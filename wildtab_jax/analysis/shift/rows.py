@@ -18,9 +18,16 @@ class Rows(NamedTuple):
     times: np.ndarray | None = None  # [row], dates or numbers
     predictions: np.ndarray | None = None  # [row, output], in those units, or probabilities
     bounds: np.ndarray | None = None  # [row, 2], of the intervals
+    positions: np.ndarray | None = None  # [row], in the table, if several folds may hold one row
 
     def take(self, rows: np.ndarray) -> "Rows":
         return Rows._make(None if each is None else each[rows] for each in self)
+
+    def distinct(self) -> "Rows":
+        """With each row once, since its copies are no further evidence."""
+        if self.positions is None:
+            return self
+        return self.take(np.unique(self.positions, return_index=True)[1])
 
     def sample(self, most: int) -> "Rows":
         return self.take(some_of(len(self.targets), most)) if len(self.targets) > most else self
@@ -75,6 +82,9 @@ class Scoring(NamedTuple):
         errors, residuals = self.errors(rows), self.residuals(rows)
         terms = {"rows": 1, "errors": errors, "errors_squared": errors**2}
         terms |= {"residuals": residuals, "residuals_squared": residuals**2}
+        if self.has_classes:
+            chances = residuals + (rows.targets == self.rarest)
+            terms["least_variance"] = chances * (1 - chances)
         if rows.bounds is not None:
             lower, upper = rows.bounds.T
             terms["covered"] = (lower <= rows.targets) & (rows.targets <= upper)
@@ -83,7 +93,9 @@ class Scoring(NamedTuple):
     def scores(self, sums: pd.DataFrame) -> pd.DataFrame:
         """From `sums` to the fields of a `Group`."""
         means = sums.div(sums["rows"], axis=0)
-        variances = (means["residuals_squared"] - means["residuals"] ** 2).clip(lower=0)
+        # Rows that all lack a rare class would otherwise seem to leave no doubt.
+        least = means.get("least_variance", 0)
+        variances = (means["residuals_squared"] - means["residuals"] ** 2).clip(lower=least)
         columns = {
             "rows": sums["rows"].astype(int),
             "error": self.metric.error(means["errors"]),
