@@ -183,9 +183,7 @@ def parse_reading(overrides: Mapping[str, Any]) -> dict[str, Any]:
         )
     ]
     if others := [name for name in overrides if ".".join(name.split(".")[:2]) not in allowed]:
-        raise UserError(
-            f"For new rows, set only {', '.join(allowed)}; got {min(others)}."
-        )
+        raise UserError(f"For new rows, set only {', '.join(allowed)}; got {min(others)}.")
     given = overlay({}, overrides).get("data", {})
     parsed = _freeze(Data, given, prefix="data.")
     return {name: getattr(parsed, name) for name in given}
