@@ -258,6 +258,14 @@ class Sorting(nn.Module):
         return nn.Dense(self.width)(jnp.sort(x))
 
 
+class Bitwise(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x, hparams, train):
+        return nn.Dense(self.width)(x.astype(int) & 1)
+
+
 def export_with(module, folder):
     """An export of an untrained model of the user's own."""
     own, predictor = Extractor("mine", module), api.load_predictor(FORMATS / "export_1" / "mlp")
@@ -285,9 +293,10 @@ def test_a_users_own_model_of_usual_layers(tmp_path):
     assert np.std(got["prediction"]) > 0.1
 
 
-def test_a_model_with_no_translation_is_refused_before_anything_is_written(tmp_path):
-    own = export_with(Sorting, tmp_path / "own")
-    with pytest.raises(api.UserError, match="mine uses sort, which --onnx cannot translate"):
+@pytest.mark.parametrize(("module", "cause"), [(Sorting, "sort"), (Bitwise, "and on these types")])
+def test_a_model_with_no_translation_is_refused_before_anything_is_written(tmp_path, module, cause):
+    own = export_with(module, tmp_path / "own")
+    with pytest.raises(api.UserError, match=f"mine uses {cause}, which --onnx cannot translate"):
         api.export(tmp_path / "own", tmp_path / "model", onnx=True, own=[own])
     assert [each.name for each in tmp_path.iterdir()] == ["own"]
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import spox
 import spox.opset.ai.onnx.v20 as op
 from jax.extend.core import Literal
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError
 
 from wildtab_jax.models import embeddings
 from wildtab_jax.models.forward import SCORING_PRECISION, apply_model
@@ -49,7 +50,7 @@ def _evaluate(graph: Graph, traced: Any, arguments: Sequence[Any]) -> list[Tenso
     for equation in jaxpr.eqns:
         try:
             results = _translate(graph, equation, list(map(read, equation.invars)))
-        except spox.InferenceError as error:  # as for a bitwise "and" of integers
+        except (InferenceError, ValidationError) as error:  # as for a bitwise "and" of integers
             raise UnsupportedError(f"{equation.primitive.name} on these types") from error
         results = results if isinstance(results, list) else [results]
         values.update(zip(equation.outvars, results, strict=True))
