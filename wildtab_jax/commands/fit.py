@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 LEAST_SECONDS, MOST_SECONDS = 5, 86_400
 # Of a budget, these seconds and this share are kept for calibrating, and for the page.
-_FINISHING_SECONDS, _PAGE_SECONDS, _SPARE = 0.5, 2.5, 0.05
+_FINISHING_SECONDS, _PAGE_SECONDS, _CELL_SECONDS, _SPARE = 1.0, 2.0, 2e-8, 0.05
 
 
 def fit(
@@ -41,7 +41,7 @@ def fit(
         started: When the `seconds` began, by `time.monotonic`. By default, now.
         set_up: Called before anything is compiled.
     """
-    started = started or time.monotonic()
+    began, used = time.monotonic(), time.process_time()
     if seconds is not None and not LEAST_SECONDS <= seconds <= MOST_SECONDS:
         raise UserError(f"seconds must be from {LEAST_SECONDS} to {MOST_SECONDS:,}, got {seconds}.")
     if output:
@@ -53,8 +53,11 @@ def fit(
     set_up()
     deadline = None
     if seconds:
-        kept = _FINISHING_SECONDS + _PAGE_SECONDS * bool(output) + _SPARE * seconds
-        deadline = started + seconds - kept
+        # On a busy machine, what follows the deadline will be slowed as the reading was.
+        slowness = (time.monotonic() - began + 0.5) / (time.process_time() - used + 0.5)
+        finishing = _FINISHING_SECONDS + _PAGE_SECONDS * bool(output)
+        finishing += _CELL_SECONDS * dataset.splits["train"].inputs.size
+        deadline = (started or began) + (1 - _SPARE) * seconds - finishing * max(slowness, 1)
     return fit_dataset(dataset, config, output, console, deadline)
 
 
