@@ -186,10 +186,13 @@ def _fit_inputs(table: Table, rows: Rows, settings: Data) -> list[Encoding | Ign
 def _names_the_source(column: Column, rows: np.ndarray, sources: np.ndarray) -> bool:
     """With only a few sources, a true attribute could match them one to one by chance."""
     spellings, codes = column.text
-    pairs = np.unique(sources.astype(np.int64) * len(spellings) + codes[rows])
-    owners, indices = np.divmod(pairs, len(spellings))
-    keys = list(map(label_key, spellings.take(indices).to_pylist()))
-    return 4 <= len(set(zip(owners, keys, strict=True))) == len(set(keys)) == len(set(owners))
+    keys = pd.factorize(np.array(list(map(label_key, spellings.to_pylist())), object))[0][
+        codes[rows]
+    ]
+    owners = np.full(len(spellings), -1)
+    owners[keys] = sources
+    is_owned = bool((owners[keys] == sources).all())
+    return is_owned and 4 <= (owners >= 0).sum() == np.count_nonzero(np.bincount(sources))
 
 
 def _describe_roles(settings: Data, rows: Rows, classes: list[str]) -> list[Role]:

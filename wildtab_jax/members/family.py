@@ -17,6 +17,7 @@ class Size(NamedTuple):
 
     rows: int
     features: int
+    measures: int  # of those features, the ones with many values
     outputs: int
 
 

@@ -15,7 +15,8 @@ from wildtab_jax.members.link import HUBER, Link, best_constant, fit_link, newto
 from wildtab_jax.members.view import Layout, apply_view, fit_view
 
 PERIODS = 4
-_NEWTON_STEPS, _MOST_NEWTON_CELLS, _MOST_COUPLED = 8, 2 * 10**6, 400
+MOST_INPUTS = 500
+_NEWTON_STEPS, _MOST_NEWTON_CELLS = 8, 2 * 10**7
 _HISTORY_FOLDS, _MOST_HISTORY_OUTPUTS, _LARGE_LEVEL = 5, 8, 30
 
 
@@ -96,10 +97,12 @@ def make_problem(
 ) -> Problem:
     """From encoded rows in order of time, and their targets in their own units."""
     link, own_loss = fit_link(values, target, loss, may_bend)
-    view, outputs = fit_view(inputs, layout, may_bend), target.outputs - (target.outputs == 2)
+    outputs = target.outputs - (target.outputs == 2)
     targets = values.astype(np.int32) if target.classes else link.targets(values)
     sources = np.zeros(len(inputs)) if layout.source is None else inputs[:, layout.source]
-    measures = np.searchsorted(view["keep"], layout.numbers)
+    keep = _most_telling(inputs, layout.plain, targets, own_loss, outputs)
+    view = fit_view(inputs, layout, keep, may_bend)
+    measures = np.flatnonzero(np.isin(keep, layout.numbers))
     bare = Problem(
         view, link, own_loss, outputs, apply_view(view, inputs), targets,
         sources.astype(np.int32), layout, measures,
@@ -137,16 +140,25 @@ def apply_linear(kernel: np.ndarray, features: np.ndarray) -> np.ndarray:
     return np.einsum("rf,of->ro", features, np.ascontiguousarray(kernel[:-1].T)) + kernel[-1]
 
 
+def _most_telling(
+    inputs: np.ndarray, places: np.ndarray, targets: np.ndarray, loss: str, outputs: int
+) -> np.ndarray:
+    """Of very many inputs, the places of those that go most with the target."""
+    if len(places) <= MOST_INPUTS:
+        return places
+    start = np.tile(best_constant(loss, targets, outputs), (len(targets), 1))
+    gradients = newton_terms(loss, start, targets, 1.0)[0].astype(np.float32)
+    strengths = np.linalg.norm((gradients - gradients.mean(axis=0)).T @ inputs, axis=0)
+    strengths /= inputs.std(axis=0) + 1e-6
+    return np.sort(places[np.argsort(-strengths[places], kind="stable")[:MOST_INPUTS]])
+
+
 def _fit_linear(problem: Problem, mask: np.ndarray, recency: float, alpha: float) -> np.ndarray:
     """By a few of Newton's steps, on as many rows as can be afforded."""
-    stride = 1 + problem.features.size * problem.outputs // (10 * _MOST_NEWTON_CELLS)
+    stride = 1 + problem.features.size * problem.outputs // _MOST_NEWTON_CELLS
     features, targets = problem.features[::stride], problem.targets[::stride]
     weights = problem.row_weights(recency)[::stride, None]
-    # Of very many inputs, only those that go most with the target are used.
     used = np.flatnonzero(mask)
-    if len(used) > _MOST_COUPLED:
-        covariances = abs((targets - targets.mean()).astype(np.float32) @ features)[used]
-        used = np.sort(used[np.argsort(-covariances, kind="stable")[:_MOST_COUPLED]])
     rows = np.column_stack([features[:, used], np.ones(len(features), np.float32)])
     penalty = np.append(np.full(len(used), 3 + alpha * len(rows)), 1e-6)
     kernel = np.zeros((len(used) + 1, problem.outputs), np.float32)

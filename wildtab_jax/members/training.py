@@ -24,7 +24,7 @@ from wildtab_jax.trainer.step import Program, RunState, Spec, train_run
 _STEPS_PER_CALL, _WARM_UP, _BETA2 = 250, 0.05, 0.99
 _SMOOTHING = 0.05  # of the absolute error, in standard deviations of the target
 _FOLD_SHARE = 0.55  # of all rows, which a fold usually trains on
-_LEAST_CAPACITY = 2**16
+_LEAST_CAPACITY, _NARROW = 2**16, 120
 _TRACED = ("lr", "weight_decay", "dropout", "hiding")
 
 _ROW_LOSSES: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
@@ -48,9 +48,9 @@ def train(
     """The trained parameters. The trainer's domains are the problem's periods, which overlap."""
 
     def on_device() -> list[jax.Array]:
-        # Every fit on a table of up to this size is one program.
-        spare = max(_LEAST_CAPACITY, 1 << (problem.capacity - 1).bit_length()) - len(rows)
-        spare = spare if rows.shape[1] < 1000 else problem.capacity - len(rows)
+        # Padded, so that all the folds of many tables share one program.
+        least = _LEAST_CAPACITY if rows.shape[1] <= _NARROW else 1
+        spare = max(least, 1 << (problem.capacity - 1).bit_length()) - len(rows)
         return jax.device_put(
             [np.pad(rows, [(0, spare), (0, 0)]), np.pad(problem.targets, (0, spare))]
         )

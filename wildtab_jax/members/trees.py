@@ -21,6 +21,7 @@ class TreesMember(MemberFamily):
 
     def cost(self, hparams: Mapping[str, float], size: Size, effort: float) -> float:
         each = 2e-4 + size.rows * (6e-8 + 1e-9 * size.features) * hparams["depth"] / 6
+        each += 3e-7 * size.measures * min(2 ** hparams["depth"], size.rows / hparams["leaf_rows"])
         return 4e-8 * size.rows * size.features + _trees(hparams, effort) * size.outputs * each
 
     def fit(self, problem: Problem, run: Run, effort: float, go_on: Callable[[], None]) -> Arrays:

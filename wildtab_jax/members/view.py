@@ -64,10 +64,11 @@ class Layout(NamedTuple):
         return np.setdiff1d(np.arange(self.width), [*self.labels, self.time or -1])
 
 
-def fit_view(inputs: np.ndarray, layout: Layout, may_bend: bool) -> Arrays:
+def fit_view(inputs: np.ndarray, layout: Layout, keep: np.ndarray, may_bend: bool) -> Arrays:
     """A view without histories, for the training rows' `[row, input]` values."""
-    sample, keep, bent, bends = inputs[:: 1 + len(inputs) // _SAMPLE_ROWS], layout.plain, [], []
-    for place, zero in zip(layout.numbers, layout.zeros, strict=True) if may_bend else ():
+    sample, bent, bends = inputs[:: 1 + len(inputs) // _SAMPLE_ROWS], [], []
+    may = np.isin(layout.numbers, keep) & may_bend
+    for place, zero in zip(layout.numbers[may], layout.zeros[may], strict=True):
         values = np.maximum(_unsquashed(sample[:, place]) - zero, 0)
         if skewness(values) > _SKEWED and len(np.unique(values)) > 2:
             linked = np.arcsinh(values / (knee := knee_of(values)))

@@ -1,7 +1,6 @@
 """Fits a `Calibration` to held-out rows, apart for new and known sources."""
 
 import dataclasses
-import itertools
 import math
 
 import numpy as np
@@ -14,10 +13,10 @@ from wildtab_jax.recipe.blend import Evidence
 _TAIL = (1 - COVERAGE) / 2
 # The knots lie amid the rows between these quantiles of the prediction, if there are enough.
 _EDGES, _KNOT_ROWS = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99), 100
-_BY_SPREAD, _GROWTHS = (0.15, 0.35, 0.55), (1.0, 4.0, 16.0)
+_BY_SPREAD, _GROWTHS = 0.3, (1.0, 4.0, 16.0)
 _SHRINKING_ROWS = 200
 # What the next sources and the next period may hold that these did not.
-_FEW_SOURCES, _NO_NEW_SOURCES, _FEW_PERIODS, _LATER = 0.5, 1.3, 1.0, 1.05
+_FEW_SOURCES, _NO_NEW_SOURCES, _FEW_PERIODS, _LATER = 0.5, 1.3, 1.5, 1.07
 _LEAST_HORIZON, _BLIND_HORIZON = 0.05, 0.75
 _POWERS, _POWER_PRIOR = np.geomspace(0.5, 1.5, 23), 50
 _TINY = 1e-9
@@ -68,7 +67,7 @@ def _sharpness(chances: np.ndarray, targets: np.ndarray) -> float:
 
 
 def _band(rows: Situation, targets: np.ndarray, folds: np.ndarray, floor: float | None) -> Band:
-    """Of a few ways to widen with disagreement and the horizon, the best by interval score."""
+    """Of a few rates of widening with the horizon, the best by interval score."""
     parts = _parts(rows.predictions)
     knots = [float(np.median(rows.predictions[each])) for each in parts]
     spreads = [float(rows.spreads[each].mean() + _TINY) for each in parts]
@@ -89,9 +88,10 @@ def _band(rows: Situation, targets: np.ndarray, folds: np.ndarray, floor: float 
         bounds = rows.predictions + [[-1], [1]] * band.reaches(rows)
         return float(np.mean(interval_scores(bounds, targets) / (usual + _TINY)))
 
+    by_spread = _BY_SPREAD if rows.spreads.any() else 0.0
     bands = (
-        _with_widths(Band(knots, (), (), spreads, *each, floor), rows, targets, parts)
-        for each in itertools.product(_BY_SPREAD if rows.spreads.any() else [0.0], growths)
+        _with_widths(Band(knots, (), (), spreads, by_spread, each, floor), rows, targets, parts)
+        for each in growths
     )
     # A few folds say little about how large such shifts can be.
     return _scaled(min(bands, key=score), 1 + _FEW_PERIODS * float(drift / (1 + drift)))

@@ -16,7 +16,7 @@ from wildtab_jax.core.families import find_family
 from wildtab_jax.core.records import Run, RunId
 from wildtab_jax.core.target import Target
 from wildtab_jax.members.family import MemberFamily, OutOfTimeError, Size
-from wildtab_jax.members.problem import Problem, make_problem
+from wildtab_jax.members.problem import MOST_INPUTS, Problem, make_problem
 from wildtab_jax.members.view import Layout
 from wildtab_jax.models.forward import blocks
 from wildtab_jax.predict.calibration import novelties
@@ -62,7 +62,9 @@ class Workshop:
 
     def cost(self, jobs: Iterable[Job], effort: float | None = None) -> float:
         outputs = self.target.outputs - (self.target.outputs == 2)
-        sizes = [Size(len(each.training), self.layout.width, outputs) for each in self.folds]
+        widths = (min(each, MOST_INPUTS) for each in (self.layout.width, len(self.layout.numbers)))
+        features, measures = widths
+        sizes = [Size(len(each.training), features, measures, outputs) for each in self.folds]
         return sum(
             family_of(run).cost(run.hparams, sizes[fold], effort or self.effort)
             for run, fold in jobs
