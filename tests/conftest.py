@@ -24,6 +24,7 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WILDTAB_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("COLUMNS", "100")
+        devices.cache_compilations()  # many tests compile the same few programs
         yield
 
 
