@@ -6,7 +6,7 @@ FOCUSED := tests/test_reference.py tests/test_reference_models.py tests/test_sto
 	tests/test_formats.py tests/test_reading.py tests/test_metrics.py tests/test_families.py \
 	tests/test_joint.py::test_runs_of_every_objective_and_depth_match_themselves_alone
 
-.PHONY: demo test test-newest test-oldest lint benchmark accelerator
+.PHONY: demo test test-newest test-oldest lint benchmark peers accelerator
 
 demo: .venv/installed
 	$(BIN)/python -m wildtab_jax.main --config=configs/flights.py
@@ -34,6 +34,11 @@ lint: .venv/installed-lint
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m experiments.benchmark
+
+# AutoGluon needs an older pandas than this package does, and so an environment of its own.
+peers: .venv/installed-benchmark
+	$(PYTHON) -m venv .venv/autogluon
+	.venv/autogluon/bin/python -m pip install --quiet torch "autogluon.tabular[catboost,lightgbm,xgboost]>=1.6"
 
 accelerator: .venv/installed-cuda-compiler
 	PYTHONPATH=.venv/cuda-compiler $(BIN)/python -m experiments.accelerator $(ARGS)

@@ -5,16 +5,16 @@
 
 Each folder in FOLDER holds task.json, with the table's `data` fields, and three files: past.parquet
 to train on, and new_sources.parquet and known_sources.parquet to score. A tool that is not run
-takes its scores from FOLDER/peers.csv, if that has any. The other tools need the `peers` extra.
+takes its scores from FOLDER/peers.csv, if that has any. `make peers` installs the other tools.
 Each fit runs in a process of its own, and its time includes importing and compiling.
 """
 
 import argparse
 import json
-import multiprocessing
 import resource
+import subprocess
+import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,11 @@ from experiments.peers import PEERS
 
 OURS, PARTS = "wildtab", ("new_sources", "known_sources")
 _MISSED = 0.1  # of the rows may lie outside their intervals
+_ATTEMPT = """
+import json, sys
+from experiments.trial import attempt
+print(json.dumps(attempt(*json.loads(sys.argv[1]))))
+"""
 
 
 def load(folder: Path, split: int | None) -> tuple[dict, pd.DataFrame, dict[str, pd.DataFrame]]:
@@ -67,11 +72,11 @@ def measure(task: dict, predicted: pd.DataFrame) -> dict[str, float]:
         misses = np.maximum(lower - truth, truth - upper).clip(lower=0)
         found["coverage"] = (misses == 0).mean()
         found["interval_score"] = (upper - lower + 2 / _MISSED * misses).mean()
-    return found
+    return {name: float(value) for name, value in found.items()}
 
 
-def attempt(tool: str, folder: Path, split: int | None, seconds: float | None) -> list[dict]:
-    task, past, futures = load(folder, split)
+def attempt(tool: str, path: str, split: int | None, seconds: float | None) -> list[dict]:
+    task, past, futures = load(folder := Path(path), split)
     started = time.monotonic()
     predict = fit_ours(task, past, seconds) if tool == OURS else PEERS[tool](task, past)
     used = resource.getrusage(resource.RUSAGE_SELF)
@@ -108,14 +113,19 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", help="default: all")
     parser.add_argument("--seconds", type=float, help="a budget for wildtab fit")
     parser.add_argument("--split", type=int, help="scores within the past, for developing")
+    parser.add_argument("--autogluon", default=".venv/autogluon/bin/python", help="its Python")
     parser.add_argument("--output", type=Path, help="a CSV file for every score")
     args = parser.parse_args()
     folders = [each.parent for each in sorted(args.folder.glob("*/task.json"))]
-    context, rows = multiprocessing.get_context("spawn"), []
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        for folder in (each for each in folders if each.name in (args.tables or [each.name])):
-            for tool in args.tools:
-                rows += pool.submit(attempt, tool, folder, args.split, args.seconds).result()
+    rows = []
+    for folder in (each for each in folders if each.name in (args.tables or [each.name])):
+        for tool in args.tools:
+            python = args.autogluon if tool.startswith("autogluon") else sys.executable
+            given = json.dumps([tool, str(folder), args.split, args.seconds])
+            done = subprocess.run(
+                [python, "-c", _ATTEMPT, given], check=True, stdout=subprocess.PIPE
+            )
+            rows += json.loads(done.stdout.splitlines()[-1])
     scores = pd.DataFrame(rows)
     if args.split is None and (args.folder / "peers.csv").exists():
         stored = pd.read_csv(args.folder / "peers.csv")

@@ -1,9 +1,10 @@
 import dataclasses
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from experiments import paper, paper_tables
+from experiments import paper, paper_tables, trial
 from tests.helpers import ROLES, SMALL, make_table
 from wildtab_jax.analysis.results import load_results
 
@@ -99,3 +100,13 @@ def test_figure_options_are_never_lost_or_mistaken(folder, tmp_path, capsys):
     assert command(tmp_path, "figure2", "verdict", "--oracle", objectives="erm") == 0
     assert "No verdict for" in capsys.readouterr().out
     assert {path.stem for path in (tmp_path / "out").iterdir()} == {f"figure2_{NAME}_oracle"}
+
+
+def test_the_trial_scores_classes_numbers_and_intervals():
+    task = {"task": "regression", "target": "y"}
+    rows = pd.DataFrame({"y": [1, 5], "prediction": [2, 2], "lower": [0, 0], "upper": [4, 4]})
+    assert trial.measure(task, rows) == {"error": 2, "coverage": 0.5, "interval_score": 14}
+    rows = pd.DataFrame({"y": ["b", "a"], "probability_a": [0.5, 0.125], "probability_b": [0.5, 0]})
+    assert trial.measure(task | {"task": "classification"}, rows)["error"] == pytest.approx(
+        np.log(4)
+    )
