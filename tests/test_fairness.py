@@ -56,3 +56,15 @@ def test_the_papers_data_keeps_the_papers_ranges_unless_told(config, ranges, are
 def test_the_users_own_range_wins_over_either():
     spaces = spaces_of("flights", {"search.space.irm_weight": "100,1000"})
     assert spaces["irm"]["irm_weight"].range == (100, 1000)
+
+
+@pytest.mark.parametrize("name", ["irm", "ib_irm"])
+@pytest.mark.parametrize(("ranges", "early"), [("table", 0), ("paper", 1)])
+def test_on_a_table_irms_penalty_waits_for_its_anneal(name, ranges, early):
+    plan = plan_for({"objectives": name, "search.ranges": ranges})
+    hparams = {"irm_weight": 0.5, "irm_anneal": 1, "ib_weight": 0.0, "ib_anneal": 0}
+    outputs = outputs_with(jnp.array([2.0]), None)._replace(
+        features=jnp.zeros((1, 2, 1)), step=0, **ROWS
+    )
+    loss, _ = plan.methods.objectives[name].bind(hparams).loss((), outputs)
+    assert loss == pytest.approx(2 + early * 4 * 24)

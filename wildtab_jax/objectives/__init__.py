@@ -18,7 +18,7 @@ from wildtab_jax.spaces import Hyperparameter, log_uniform, same_as, step_count
 __all__ = [
     "OBJECTIVES",
     "TABLE_RANGES",
-    "WITH_SQUARED_PENALTY",
+    "WITH_IRM_PENALTY",
     "Adversary",
     "Batch",
     "Definition",
@@ -26,6 +26,7 @@ __all__ = [
     "Outputs",
     "Update",
     "objective",
+    "search_objectives",
 ]
 
 _MATCHING = {"penalty_weight": log_uniform(1, 0.1, 10)}
@@ -48,7 +49,7 @@ _DANN = {
 }
 # On a user's table runs are short, and most of the paper's weights would stall them. These were
 # chosen on validation rows: from where a penalty begins to act, to where it doubles the error.
-_TABLE_IRM = {"irm_weight": log_uniform(0.05, 0.01, 0.2), "irm_anneal": step_count(100, 1, 1000)}
+_TABLE_IRM = {"irm_weight": log_uniform(0.1, 0.02, 1), "irm_anneal": step_count(8000, 6000, 12_000)}
 _TABLE_IB = {"ib_weight": log_uniform(1, 0.1, 10)}
 TABLE_RANGES = {
     "dann": {
@@ -77,10 +78,21 @@ _DEFINITIONS = (
     regression.c_mixup,
 )
 OBJECTIVES = {each.name: each for each in _DEFINITIONS}
-# What a search uses in their place, unless `train.irm_loss` is "risk". `penalties.irm` says why.
-WITH_SQUARED_PENALTY = {
-    name: dataclasses.replace(
-        OBJECTIVES[name], build=functools.partial(OBJECTIVES[name].build, squared=True)
-    )
-    for name in ("irm", "ib_irm")
-}
+WITH_IRM_PENALTY = ("irm", "ib_irm")
+
+
+@functools.cache
+def search_objectives(squared: bool, for_table: bool) -> dict[str, Definition]:
+    """`OBJECTIVES`, with IRM's penalty in the form that a search takes.
+
+    Args:
+        squared: Whether a regression's is taken on the squared loss. `penalties.irm` says why.
+        for_table: Whether it is off until its anneal. It is zero for a prediction of zero, and so
+            would hold a domain with far targets where an untrained model starts.
+    """
+    form = {"squared": squared, "early": float(not for_table)}
+    return OBJECTIVES | {
+        name: dataclasses.replace(each, build=functools.partial(each.build, **form))
+        for name, each in OBJECTIVES.items()
+        if name in WITH_IRM_PENALTY
+    }

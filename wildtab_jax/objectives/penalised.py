@@ -62,10 +62,12 @@ def vrex(vrex_weight: ArrayLike, vrex_anneal: ArrayLike) -> Objective:
     return penalised(Term(_vrex, vrex_weight, vrex_anneal, early_weight=1))
 
 
-def irm(irm_weight: ArrayLike, irm_anneal: ArrayLike, squared: bool = False) -> Objective:
+def irm(
+    irm_weight: ArrayLike, irm_anneal: ArrayLike, squared: bool = False, early: float = 1
+) -> Objective:
     """With `squared`, a regression's penalty is that of the squared loss, whatever the risk is."""
     penalty = functools.partial(_irm, squared)
-    return penalised(Term(penalty, irm_weight, irm_anneal, early_weight=1))
+    return penalised(Term(penalty, irm_weight, irm_anneal, early))
 
 
 def ib_erm(ib_weight: ArrayLike, ib_anneal: ArrayLike) -> Objective:
@@ -78,9 +80,10 @@ def ib_irm(
     ib_weight: ArrayLike,
     ib_anneal: ArrayLike,
     squared: bool = False,
+    early: float = 1,
 ) -> Objective:
     return penalised(
-        Term(functools.partial(_irm, squared), irm_weight, irm_anneal, early_weight=1),
+        Term(functools.partial(_irm, squared), irm_weight, irm_anneal, early),
         Term(_bottleneck, ib_weight, ib_anneal),
     )
 

@@ -14,7 +14,7 @@ from wildtab_jax.core.target import CLASSIFICATION, REGRESSION
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.models.extractor import Extractor
 from wildtab_jax.models.family import NetworkFamily
-from wildtab_jax.objectives import OBJECTIVES, TABLE_RANGES, WITH_SQUARED_PENALTY, Definition
+from wildtab_jax.objectives import TABLE_RANGES, Definition, search_objectives
 from wildtab_jax.planning import draws
 from wildtab_jax.spaces import Hyperparameter, Space
 from wildtab_jax.trainer import vetting
@@ -70,7 +70,8 @@ def find_methods(config: Config) -> Methods:
     for family in (network, *others.values()):
         family.check()
 
-    known = OBJECTIVES | ({} if config.train.irm_loss == "risk" else WITH_SQUARED_PENALTY)
+    is_papers = config.search.ranges == "paper" if config.search.ranges else config.data.name
+    known = dict(search_objectives(config.train.irm_loss != "risk", for_table=not is_papers))
     known |= {name: each for name, each in own.items() if isinstance(each, Definition)}
     objectives = {name: known[name] for name in config.objectives}
     for name, each in objectives.items():
@@ -91,7 +92,6 @@ def find_methods(config: Config) -> Methods:
             raise unknown(
                 f"hyperparameter for {network.name} in search.space:", name, hyperparameters
             )
-    is_papers = config.search.ranges == "paper" if config.search.ranges else config.data.name
     narrowed = {} if is_papers else TABLE_RANGES
     shared, by_name = draws.edit(network.space, edits), {}
     for name, each in objectives.items():

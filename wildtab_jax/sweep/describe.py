@@ -16,7 +16,7 @@ from wildtab_jax.core.plain import from_plain
 from wildtab_jax.core.records import HELD_OUT_SPLITS
 from wildtab_jax.data.dataset import Dataset
 from wildtab_jax.data.encoding.columns import to_json
-from wildtab_jax.objectives import WITH_SQUARED_PENALTY
+from wildtab_jax.objectives import WITH_IRM_PENALTY
 from wildtab_jax.planning import draws
 from wildtab_jax.planning.plan import Plan
 from wildtab_jax.spaces import Space
@@ -34,7 +34,7 @@ def describe_study(plan: Plan) -> Study:
     for name, each in plan.methods.by_name.items():
         if description := each.family.description():
             methods[name][f"the baseline {name}"] = description
-    for name in methods.keys() & WITH_SQUARED_PENALTY.keys() if plan.loss == "mae" else ():
+    for name in methods.keys() & WITH_IRM_PENALTY if plan.loss == "mae" else ():
         methods[name]["train.irm_loss"] = config.train.irm_loss or "mse"
     for owner, digest in plan.methods.digests.items():
         methods.setdefault(owner, {})[code_setting(owner)] = digest
