@@ -1,6 +1,5 @@
 """Small made-up tables, and short ways to run a search on them."""
 
-import functools
 import json
 import threading
 from pathlib import Path
@@ -126,11 +125,16 @@ def assert_close(got, expected):
     for run in got:
         assert got[run].record.finished
         ours, theirs = (
-            (each[run].weights, each[run].record.metrics, each[run].record.errors)
-            for each in (got, expected)
+            {"weights": each.weights, "metrics": each.record.metrics, "errors": each.record.errors}
+            for each in (got[run], expected[run])
         )
-        check = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-5)
-        jax.tree.map(functools.partial(check, err_msg=str(run)), ours, theirs)
+
+        def check(path, *both, run=run):
+            # ROC AUC moves in steps, when rounding swaps two rows.
+            slack = 2e-3 if "roc_auc" in str(path) else 1e-5
+            np.testing.assert_allclose(*both, rtol=1e-4, atol=slack, err_msg=f"{run} {path}")
+
+        jax.tree.map_with_path(check, ours, theirs)
 
 
 def flags(path, workdir, settings=()):

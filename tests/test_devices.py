@@ -225,7 +225,8 @@ def test_the_models_precision_never_reaches_a_penalty(monkeypatch, is_wide, prec
     text = str(traced.value)
     products = [each.split("preferred")[0] for each in text.split("dot_general[")[1:]]
     # Three layers, each forwards and twice backwards. The gradient in the inputs may be left out.
-    assert sum(asked in each for each in products) in (8, 9)
+    # On one core, each of DANN's players has a backward pass of its own.
+    assert sum(asked in each for each in products) in ((8, 9) if is_wide else (15,))
     assert all(asked in each or "HIGHEST" in each for each in products) and len(products) > 20
 
 

@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import pandas as pd
 
 from tests.helpers import make_table
@@ -20,7 +19,8 @@ def test_it_is_a_row_of_its_own_and_leaves_the_papers_rows_alone(project):
     assert set(after.query("model == 'recommended'")["n"]) == {1}
     report = api.load(project.workdir)
     assert report.scores["test_out"]["recommended"] < 1.3  # the noise alone gives about 1.1
-    assert 0.85 < np.average(report.coverage["coverage"], weights=report.coverage["rows"]) < 0.99
+    assert report.coverage["coverage"].min() > 0.85
+    assert report.coverage["width"].max() < 9  # the target's own 90% range is 17
     # It is made of none of the runs, so more of those leave it as it is.
     assert "Fitting" not in project.search(SETTINGS | {"search.draws": 2})
 

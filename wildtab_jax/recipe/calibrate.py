@@ -16,7 +16,7 @@ _EDGES, _KNOT_ROWS = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99), 100
 _BY_SPREAD, _GROWTHS = 0.3, (1.0, 4.0, 16.0)
 _SHRINKING_ROWS = 200
 # What the next sources and the next period may hold that these did not.
-_FEW_SOURCES, _NO_NEW_SOURCES, _FEW_PERIODS, _LATER = 0.5, 1.3, 1.5, 1.07
+_FEW_SOURCES, _NO_NEW_SOURCES, _FEW_PERIODS, _LATER = 0.5, 1.3, 1.5, 1.1
 _LEAST_HORIZON, _BLIND_HORIZON = 0.05, 0.75
 _POWERS, _POWER_PRIOR = np.geomspace(0.5, 1.5, 23), 50
 _TINY = 1e-9
@@ -98,10 +98,13 @@ def _band(rows: Situation, targets: np.ndarray, folds: np.ndarray, floor: float 
 
 
 def _biases(residuals: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """`[row]`: the median residual of each row's fold."""
+    """`[row]`: how far the residuals of each row's fold lie to one side.
+
+    Skew alone takes either their median or their mean off zero, so this is what the two share.
+    """
     _, which = np.unique(folds, return_inverse=True)
-    medians = np.array([np.median(residuals[which == each]) for each in range(which.max() + 1)])
-    return medians[which]
+    own = (residuals[which == each] for each in range(which.max() + 1))
+    return np.array([np.median([0, np.median(each), each.mean()]) for each in own])[which]
 
 
 def _parts(predictions: np.ndarray) -> list[np.ndarray]:
