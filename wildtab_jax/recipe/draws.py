@@ -21,8 +21,8 @@ _DEFAULTS = {
     | {"source": 0, "trees": 200, "reach": 12, "depth": 6, "leaf_rows": 10}
     | {"column_share": 0.5, "row_share": 0.8},
     "network_member": _SHARED
-    | {"hiding": 0.5, "sigma": 0, "steps": 1500, "epochs": 60}
-    | {"lr": 0.015, "weight_decay": 0.5, "dropout": 0.1},
+    | {"hiding": 0.5, "sigma": 0.1, "steps": 2000, "epochs": 12}
+    | {"lr": 0.008, "weight_decay": 0.1, "dropout": 0},
 }
 # Those that matter most come first, since a short budget leaves out the last.
 _CHANGES: list[tuple[str, dict[str, float]]] = [
@@ -31,19 +31,25 @@ _CHANGES: list[tuple[str, dict[str, float]]] = [
     ("trees_member", {"source": 1}),
     ("trees_member", _RECENT | {"source": 1, "trend": 1, "recency": 0.5, "depth": 8, "trees": 120}),
     ("linear_member", {"trend": 1, "recency": 0.6}),
-    ("network_member", {"lr": 0.025}),
-    ("network_member", _RECENT | {"sigma": 0.1, "linear": 0}),
+    ("network_member", {"time": 1, "linear": 0}),
+    ("network_member", {"sigma": 0}),
     ("trees_member", _RECENT | {"source": 1, "linear": 0, "trees": 150}),
-    ("network_member", _RECENT | {"sigma": 0.05, "weight_decay": 1.5}),
+    ("network_member", {"linear": 0, "hiding": 1}),
     # This one learns each source's course by heart, which suits only tables with little noise.
     (
         "network_member",
-        {"sigma": 0.1, "time": 1, "trend": 1, "recency": 0.45, "hiding": 0.25, "epochs": 120}
-        | {"steps": 2000, "weight_decay": 0.15, "dropout": 0.03, "lr": 0.01},
+        {"time": 1, "trend": 1, "recency": 0.45, "hiding": 0.25, "epochs": 120}
+        | {"weight_decay": 0.15, "dropout": 0.03, "lr": 0.01},
     ),
-    ("network_member", {"sigma": 0.05, "bend": 0, "hiding": 1, "steps": 600, "epochs": 12}),
+    (
+        "network_member",
+        _RECENT
+        | {"sigma": 0.05, "steps": 1200, "epochs": 60}
+        | {"weight_decay": 1.5, "dropout": 0.1, "lr": 0.015},
+    ),
+    ("network_member", {"time": 1, "linear": 0, "epochs": 25}),
+    ("network_member", {"sigma": 0.05, "bend": 0, "time": 1, "epochs": 6}),
     ("trees_member", {"bend": 0, "depth": 4, "reach": 8, "leaf_rows": 40, "trees": 120}),
-    ("network_member", {"sigma": 0.2, "weight_decay": 1, "lr": 0.02, "dropout": 0}),
 ]
 DRAWS = [
     Run(RunId(family, "erm", draw, 0), _DEFAULTS[family] | changes)
