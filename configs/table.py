@@ -3,6 +3,8 @@
     wildtab --config=configs/table.py --config.data.path=sales.csv \\
         --config.data.target=y --config.data.source=site --config.data.time=date
 
+With `fit` and `--output=DIR` it trains one model on every row instead, as docs/fit.md describes.
+
 Runs take 2,000 steps, or up to 10,000 on a large table: a few minutes on two cores, or up to ten.
 """
 

@@ -201,3 +201,8 @@ def test_the_command_writes_an_export_and_names_mistakes(project):
 def test_too_few_rows_are_refused():
     with pytest.raises(api.UserError, match="at least 10"):
         fit(make_table(9), source=None)
+
+
+def test_a_table_that_is_sampled_says_so(quick):
+    (note,) = fit(make_table(30_000)).notes
+    assert "of the 30,000 rows" in note

@@ -91,3 +91,11 @@ def test_an_export_predicts_what_it_predicted(expected):
     )
     earlier = pd.read_csv(expected)
     pd.testing.assert_frame_equal(added[list(earlier)], earlier, rtol=1e-4)
+
+
+def test_an_earlier_recommended_predictor_is_refitted_by_the_present_recipe(tmp_path):
+    refitted = api.export(
+        FORMATS / "workdir_2", tmp_path / "new", refit=True, data=TABLE, quiet=True
+    )
+    assert (api.load_predictor(FORMATS / "workdir_2").recipe, refitted.recipe) == (1, 2)
+    assert refitted.predict(TABLE).eval("prediction - y").abs().mean() < 1.3

@@ -28,7 +28,7 @@ from wildtab_jax.recipe.judge import HeldOut, judge, scores
 
 _LEAST_ROWS = 10
 # A second of work pays for this many cells of the table, up to what memory allows.
-_CELLS_PER_SECOND, _MOST_CELLS, _ROW_CELLS, _LEAST_SAMPLE = 250_000, 3 * 10**7, 60, 5000
+_CELLS_PER_SECOND, _MOST_CELLS, _ROW_CELLS, _LEAST_SAMPLE = 500_000, 4 * 10**7, 60, 5000
 _LEAST_EFFORT, _EFFORT_STEP = 0.25, 0.9
 _SLACK, _SCREENED_ROWS = 1.25, 1000
 _SURVIVING = 0.8  # of the draws' work is usually left after the first fold
@@ -81,6 +81,11 @@ def build(dataset: Dataset, config: Config, budget: Budget) -> Built:
     base = _uncalibrated(shop, dataset)
     held_out = judge(shop, evidence, screened, base, metric)
     calibration = calibrate(evidence, shares, base)
+    if config.data.time_from_row_order:
+        calibration = for_any_horizon(calibration)
+    notes = [dataset.caveat] if dataset.caveat else []
+    if (sampled := len(shop.table.rows)) < (rows := len(dataset.splits["train"].rows)):
+        notes.append(f"It was trained on a random {sampled:,} of the {rows:,} rows.")
     predictor = Predictor(
         RECOMMENDED,
         target,
@@ -90,12 +95,10 @@ def build(dataset: Dataset, config: Config, budget: Budget) -> Built:
         {"encoding": config.data.encoding, **dataset.readings},
         _members(shop, draws, shares),
         radius=None,
-        calibration=for_any_horizon(calibration)
-        if config.data.time_from_row_order
-        else calibration,
+        calibration=calibration,
         recipe=VERSION,
         scores=scores(held_out, target, has_sources=shop.layout.source is not None),
-        notes=[dataset.caveat] if dataset.caveat else [],
+        notes=notes,
     )
     return Built(predictor, held_out)
 
