@@ -13,6 +13,14 @@ from wildtab_jax.planning.methods import find_methods
 ROWS = {"predictions": jnp.array([[2.0, 4.0]]), "targets": jnp.array([[1.0, 1.0]]), "loss": "mae"}
 
 
+def first_loss(plan, name, anneal):
+    hparams = {"irm_weight": 0.5, "irm_anneal": anneal, "ib_weight": 0.0, "ib_anneal": 0}
+    outputs = outputs_with(jnp.array([2.0]), None)._replace(
+        features=jnp.zeros((1, 2, 1)), step=0, **ROWS
+    )
+    return plan.methods.objectives[name].bind(hparams).loss((), outputs)[0]
+
+
 def spaces_of(config, settings):
     methods = find_methods(load_config(f"configs/{config}.py", settings)[1]).by_name
     return {name: methods[name].space for name in TABLE_RANGES}
@@ -23,11 +31,7 @@ def spaces_of(config, settings):
 def test_irms_penalty_is_on_the_squared_loss_while_the_risk_stays_mae(name, form, penalty):
     """A row's derivative in the scale is its prediction times 2 residuals, or times their sign."""
     plan = plan_for({"objectives": name, "train.irm_loss": form})
-    hparams = {"irm_weight": 0.5, "irm_anneal": 0, "ib_weight": 0.0, "ib_anneal": 0}
-    outputs = outputs_with(jnp.array([2.0]), None)._replace(
-        features=jnp.zeros((1, 2, 1)), step=0, **ROWS
-    )
-    loss, _ = plan.methods.objectives[name].bind(hparams).loss((), outputs)
+    loss = first_loss(plan, name, anneal=0)
     assert plan.loss == "mae"
     assert loss == pytest.approx(2 + 0.5 * penalty)
 
@@ -62,9 +66,5 @@ def test_the_users_own_range_wins_over_either():
 @pytest.mark.parametrize(("ranges", "early"), [("table", 0), ("paper", 1)])
 def test_on_a_table_irms_penalty_waits_for_its_anneal(name, ranges, early):
     plan = plan_for({"objectives": name, "search.ranges": ranges})
-    hparams = {"irm_weight": 0.5, "irm_anneal": 1, "ib_weight": 0.0, "ib_anneal": 0}
-    outputs = outputs_with(jnp.array([2.0]), None)._replace(
-        features=jnp.zeros((1, 2, 1)), step=0, **ROWS
-    )
-    loss, _ = plan.methods.objectives[name].bind(hparams).loss((), outputs)
+    loss = first_loss(plan, name, anneal=1)
     assert loss == pytest.approx(2 + early * 4 * 24)

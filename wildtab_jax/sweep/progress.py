@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from rich.console import Console
 from tqdm import tqdm
 
+from wildtab_jax.core.console import is_live
 from wildtab_jax.core.records import Record, RunId
 from wildtab_jax.sweep.cost import duration, estimate_seconds
 
@@ -27,7 +28,7 @@ class Tracker:
         self.estimate = estimate_seconds(self._left.values())
 
         self._started = self._logged = time.monotonic()
-        self._live = console.is_terminal or "ipykernel" in type(console.file).__module__
+        self._live = is_live(console)
 
     @property
     def finished(self) -> int:
