@@ -1,7 +1,9 @@
 """Embeddings of numeric inputs (Gorishniy et al., 2022): an encoding, then Linear and ReLU."""
 
+import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -16,6 +18,7 @@ from wildtab_jax.spaces import Space
 
 # Taylor's series for sin(2 pi t), good to 1e-11 for |t| <= 1/4.
 _SINE = [(-1) ** n * (2 * math.pi) ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(8)]
+_LEAST_LOOKUP = 3000  # weights for each input. With fewer, multiplying by all of them is quicker
 
 
 class Periodic(nn.Module):
@@ -37,7 +40,8 @@ class Periodic(nn.Module):
         waves = jnp.stack([sine(turns, 0.25), sine(turns, 0.0)], axis=2)
         # A padded frequency is zero, but its cosine is not.
         waves = jnp.where(jnp.arange(self.frequencies) < hparams["frequencies"], waves, 0)
-        return _per_input_layer(self, waves)
+        kernel, bias = _per_input_weights(self, (x.shape[1], 2, self.frequencies))
+        return nn.relu(_per_input_product(waves, kernel) + bias)
 
     @nn.nowrap
     def bucket(self, space: Space) -> "Periodic":
@@ -48,6 +52,18 @@ class Periodic(nn.Module):
     def trimmed(self, others: Sequence["Periodic"]) -> "Periodic":
         frequencies = covering_size((each.frequencies for each in others), self.frequencies)
         return Periodic(frequencies, covering_size((each.size for each in others), self.size))
+
+
+class Bins(NamedTuple):
+    """Arrays over inputs and bins. A padded bin is all zeros, and so encodes nothing."""
+
+    start: jax.Array
+    slope: jax.Array
+    floor: jax.Array
+    cap: jax.Array
+
+    def progress(self, x: jax.Array) -> jax.Array:
+        return jnp.clip((x - self.start) * self.slope, self.floor, self.cap)
 
 
 class PiecewiseLinear(nn.Module):
@@ -66,11 +82,15 @@ class PiecewiseLinear(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, hparams: Hparams) -> jax.Array:
         """Maps `[row, input]` to `[row, input, size]`."""
-        start, slope, floor, cap = (
-            self.variable("constants", name, jnp.zeros, (x.shape[1], self.bins)).value[:, None]
-            for name in ("start", "slope", "floor", "cap")
+        shape = (x.shape[1], self.bins)
+        bins = Bins(
+            *(self.variable("constants", each, jnp.zeros, shape).value for each in Bins._fields)
         )
-        return _per_input_layer(self, jnp.clip((x.T[:, :, None] - start) * slope, floor, cap))
+        kernel, bias = _per_input_weights(self, shape)
+        on_cpu = _by_lookup if self.bins * self.size >= _LEAST_LOOKUP else _by_product
+        # On a GPU the lookup's gradient would be summed in an order that varies.
+        hidden = jax.lax.platform_dependent(x, bins, kernel, cpu=on_cpu, default=_by_product)
+        return nn.relu(hidden + bias)
 
     @nn.nowrap
     def bucket(self, space: Space) -> "PiecewiseLinear":
@@ -89,7 +109,7 @@ Embedding = Periodic | PiecewiseLinear
 def bin_constants(edges: Sequence[np.ndarray]) -> Arrays:
     """`[input, bin]` arrays from each input's edges. The two end bins extrapolate."""
     shape = (len(edges), max(1, max(map(len, edges)) - 1))
-    constants = {name: np.zeros(shape) for name in ("start", "slope", "floor", "cap")}
+    constants = {name: np.zeros(shape) for name in Bins._fields}
     for index, each in enumerate(edges):
         if bins := len(each) - 1:  # a constant input has one edge, and is encoded as zeros
             constants["start"][index, :bins] = each[:-1]
@@ -99,14 +119,61 @@ def bin_constants(edges: Sequence[np.ndarray]) -> Arrays:
     return constants
 
 
-def _per_input_layer(module: Embedding, encoded: jax.Array) -> jax.Array:
-    """From `[input, row, ...]` to `[row, input, size]`, with weights of each input's own."""
-    inputs, rows, *axes = encoded.shape
+def _per_input_weights(module: Embedding, encoded: tuple[int, ...]) -> tuple[jax.Array, jax.Array]:
+    """A kernel and a bias for each input, for an encoding of shape `[input, ...]`."""
     initial = uniform(module.encoded)
-    kernel = module.param("kernel", initial, (inputs, *axes, module.size))
-    bias = module.param("bias", initial, (inputs, module.size))
-    hidden = xla.matmul(encoded.reshape(inputs, rows, -1), kernel.reshape(inputs, -1, module.size))
-    return nn.relu(hidden + bias[:, None]).transpose(1, 0, 2)
+    kernel = module.param("kernel", initial, (*encoded, module.size))
+    return kernel, module.param("bias", initial, (encoded[0], module.size))
+
+
+def _per_input_product(encoded: jax.Array, kernel: jax.Array) -> jax.Array:
+    """From `[input, row, ...]` to `[row, input, size]`."""
+    (inputs, rows, *_), size = encoded.shape, kernel.shape[-1]
+    hidden = xla.matmul(encoded.reshape(inputs, rows, -1), kernel.reshape(inputs, -1, size))
+    return hidden.transpose(1, 0, 2)
+
+
+def _by_product(x: jax.Array, bins: Bins, kernel: jax.Array) -> jax.Array:
+    """The encoding of `[row, input]` values, times an `[input, bin, size]` kernel."""
+    each_row = Bins(*(each[:, None] for each in bins))
+    return _per_input_product(each_row.progress(x.T[:, :, None]), kernel)
+
+
+def _by_lookup(x: jax.Array, bins: Bins, kernel: jax.Array) -> jax.Array:
+    """What `_by_product` gives, with work that does not grow as rows times bins times size.
+
+    A value has come all the way through the bins before its own, and not into any after it.
+    """
+    inputs, count, size = kernel.shape
+    # The first bin has no lower end, and a padded one holds nothing.
+    starts = jnp.where(bins.slope > 0, bins.start, jnp.inf)[:, 1:]
+    search = functools.partial(jnp.searchsorted, side="right", method="scan_unrolled")
+    own = jax.vmap(search, (0, 1), 1)(starts, x)
+    places = jnp.arange(inputs) * count + own
+    progress = Bins(*(each.ravel()[places] for each in bins)).progress(x)
+    # It lies between the kernel's sums up to its own bin, and up to the one before if there is one.
+    back = jnp.arange(2)[:, None, None]
+    shares = jnp.where(back, (1 - progress) * (own > 0), progress)
+    sums = _running_sums(kernel).reshape(-1, size)[jnp.maximum(places - back, 0)]
+    return (shares[..., None] * sums).sum(axis=0)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _running_sums(kernel: jax.Array, reverse: bool = False) -> jax.Array:
+    """`cumsum` over the bins, in a tenth of the time that XLA takes on a CPU."""
+    count = kernel.shape[1]
+
+    def add(done: jax.Array, sums: jax.Array) -> jax.Array:
+        own, before = (count - 1 - done, count - done) if reverse else (done, done - 1)
+        return sums.at[:, own].add(sums[:, before])
+
+    return jax.lax.fori_loop(1, count, add, kernel)
+
+
+_running_sums.defvjp(
+    lambda kernel, reverse: (_running_sums(kernel, reverse), None),
+    lambda reverse, _, cotangent: (_running_sums(cotangent, not reverse),),
+)
 
 
 @jax.custom_jvp

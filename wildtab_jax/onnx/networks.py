@@ -73,6 +73,10 @@ def _translate(graph: Graph, equation: Any, operands: list[Tensor]) -> Any:
         if _is_our_sine(inner):
             return _sine(*operands)
         return _evaluate(graph, inner, operands)
+    if name == "platform_index":
+        return graph.tensor(np.int32(0))  # only the `cond` below reads it
+    if name == "cond" and None in (platforms := params.get("branches_platforms") or ()):
+        return _evaluate(graph, params["branches"][platforms.index(None)], operands[1:])
     if name in _ELEMENTWISE:
         return _ELEMENTWISE[name](*operands)
     if name in _UNARY:
