@@ -12,6 +12,8 @@ from tests.helpers import assert_same_run, make_table, plan_for, train
 from wildtab_jax.config import load_config
 from wildtab_jax.core import rng
 from wildtab_jax.core.records import PAPER_OBJECTIVES
+from wildtab_jax.models import embeddings
+from wildtab_jax.models.attention import Attention, Lines
 from wildtab_jax.models.bins import BinFitter
 from wildtab_jax.models.embeddings import Periodic, PiecewiseLinear, bin_constants
 from wildtab_jax.planning.methods import find_methods
@@ -154,6 +156,54 @@ def test_end_bins_extrapolate_and_a_constant_input_is_zeros():
     x = jnp.array([[-2.0, 0], [0.5, 5], [2, 5], [7, 9]])
     embedded = PiecewiseLinear(2, 1).apply({"params": params, "constants": constants}, x, {})
     np.testing.assert_allclose(embedded[..., 0] - 100, [[-2, 0], [0.5, 0], [6, 0], [31, 0]])
+
+
+def value_and_gradient(function, argument):
+    """The gradient is of a sum with unequal weights, so that no entry's can hide another's."""
+    value, pull_back = jax.vjp(function, argument)
+    return value, pull_back(jnp.cos(jnp.arange(value.size)).reshape(value.shape))
+
+
+def assert_close(first, second):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-4), first, second)
+
+
+def test_looking_bins_up_equals_multiplying_by_all_of_them():
+    by_lookup, by_product = (
+        jax.jit(lambda x, bins, kernel, f=f: value_and_gradient(lambda k: f(x, bins, k), kernel))
+        for f in (embeddings._by_lookup, embeddings._by_product)
+    )
+
+    @given(st.integers(0, 1000), st.lists(st.integers(0, 6), min_size=2, max_size=2))
+    def agree(seed, counts):
+        random = np.random.default_rng(seed)
+        edges = [np.sort(random.permutation(9)[: count + 1]) - 4.0 for count in [6, *counts]]
+        x = random.integers(-12, 13, (40, 3)) / 2  # on the edges, between them and beyond
+        arguments = x, embeddings.Bins(**bin_constants(edges)), random.normal(size=(3, 6, 2))
+        assert_close(by_lookup(*arguments), by_product(*arguments))
+
+    agree()
+
+
+@pytest.mark.parametrize("heads", [1, 3])
+def test_the_rearrangements_of_attention_give_its_result(heads):
+    normal = np.random.default_rng(heads).normal
+    lines = Lines(normal(size=(5, 4)), *normal(size=(2, 4, 6)))
+    weights = [(normal(size=(6, 6)) / 3, normal(size=6)) for _ in "qkv"]
+    kept = np.array([2.0, 0, 2, 2])  # after dropout, a query's weights no longer sum to 1
+
+    @jax.jit(static_argnums=0)
+    def found(form):
+        return value_and_gradient(
+            lambda both: form(Attention(*both[0], heads, lambda x: x * kept), both[1]),
+            jax.tree.map(jnp.asarray, (weights, lines)),
+        )
+
+    assert_close(found(Attention.of_lines), found(lambda own, x: own.of_tokens(x.tokens())))
+    assert_close(
+        found(lambda own, x: own.of_first_token(x.tokens())),
+        found(lambda own, x: own.of_tokens(x.tokens())[:, 0]),
+    )
 
 
 def test_periodic_gradients_match_those_of_the_library_sine():

@@ -27,7 +27,7 @@ class Linear(nn.Module):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel, bias = self.weights(x.shape[-self.input_axes :])
-        hidden = _affine(x.reshape(-1, len(kernel)), kernel, bias)
+        hidden = affine(x.reshape(-1, len(kernel)), kernel, bias)
         return hidden.reshape(*x.shape[: -self.input_axes], self.width)
 
     @nn.compact
@@ -68,7 +68,8 @@ def optional_layers(
     return _optional(jax.default_matmul_precision.value, x, rate, key, list(layers))
 
 
-def _affine(rows: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+def affine(rows: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    """From `[row, fan-in]` to `[row, width]`, by the weights of a `Linear`."""
     return xla.matmul(rows, kernel) + bias
 
 
@@ -125,7 +126,7 @@ _optional.defvjp(_optional_forward, _optional_backward)
 @jax.jit(static_argnums=0)  # so that all the layers are traced as one
 def _layer_forward(precision: str | None, x: jax.Array, rate: Any, layer: OptionalLayer) -> Any:
     def through() -> jax.Array:
-        return relu_dropout(_affine(x, *layer.weights), rate, layer.key)
+        return relu_dropout(affine(x, *layer.weights), rate, layer.key)
 
     with jax.default_matmul_precision(precision):
         return jax.lax.cond(layer.present, through, lambda: x)
@@ -136,7 +137,7 @@ def _layer_backward(
     precision: str | None, x: jax.Array, scale: Any, layer: OptionalLayer, cotangent: jax.Array
 ) -> tuple:
     def through() -> tuple:
-        change, *gradients = jax.vjp(_affine, x, *layer.weights)[1](cotangent)
+        change, *gradients = jax.vjp(affine, x, *layer.weights)[1](cotangent)
         return _through_gate(x, change, scale), tuple(gradients)
 
     def past() -> tuple:

@@ -1,6 +1,7 @@
 """FT-Transformer (Gorishniy et al., 2021), for numeric inputs."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.layers import Linear, dropout, uniform
+from wildtab_jax.models.attention import Attention, Lines
 from wildtab_jax.models.family import NetworkFamily, dropout_rate, optimizer_space
 from wildtab_jax.models.interface import Hparams, Network
 from wildtab_jax.spaces import Space
@@ -25,24 +27,27 @@ class FTTransformer(Network):
     def __call__(
         self, x: jax.Array, hparams: Hparams, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        rows, inputs = x.shape
-        initial = uniform(self.width)
-        tokens = x[:, :, None] * self.param("token_kernel", initial, (inputs, self.width))
-        tokens += self.param("token_bias", initial, (inputs, self.width))
-        cls = jnp.broadcast_to(self.param("cls", initial, (self.width,)), (rows, 1, self.width))
-        tokens = jnp.concatenate([cls, tokens], axis=1)
+        initial, shape = uniform(self.width), (x.shape[1], self.width)
+        kernel, bias = (self.param(name, initial, shape) for name in ("token_kernel", "token_bias"))
+        cls = self.param("cls", initial, (self.width,))[None]
+        tokens: Any = Lines(
+            jnp.concatenate([jnp.zeros_like(x[:, :1]), x], axis=1),
+            jnp.concatenate([jnp.zeros_like(cls), kernel]),
+            jnp.concatenate([cls, bias]),
+        )
         for index in range(self.blocks):
-            block = _Block(self.heads, index == 0, index == self.blocks - 1, name=f"block_{index}")
+            block = _Block(self.heads, index == self.blocks - 1, name=f"block_{index}")
             tokens = block(tokens, hparams, train)
         features = nn.relu(_layer_norm("final_norm")(tokens[:, 0]))
         return features, Linear(self.outputs, name="head")(features)
 
     @nn.nowrap
     def multiplications(self, inputs: int) -> int:
-        tokens = inputs + 1
-        keys_and_values = 2 * tokens * self.width**2
-        each_query = 6 * self.width**2 + 2 * tokens * self.width
-        return self.blocks * keys_and_values + ((self.blocks - 1) * tokens + 1) * each_query
+        tokens, layer = inputs + 1, self.width**2
+        whole = tokens * (8 * layer + 2 * tokens * self.width)
+        last = 8 * layer + 2 * self.heads * tokens * self.width
+        # The first block's queries, keys and values cost nothing for each row.
+        return (self.blocks - 1) * whole + last - (3 * tokens * layer if self.blocks > 1 else 0)
 
     @nn.nowrap
     def weights(self, inputs: int) -> int:
@@ -73,31 +78,34 @@ class TransformerFamily(NetworkFamily):
 
 class _Block(nn.Module):
     heads: int
-    is_first: bool
     is_last: bool
 
     @nn.compact
-    def __call__(self, tokens: jax.Array, hparams: Hparams, train: bool) -> jax.Array:
-        """Maps `[row, token, width]` to the same. The last block keeps only the CLS token."""
+    def __call__(self, given: Lines | jax.Array, hparams: Hparams, train: bool) -> jax.Array:
+        """Maps `[row, token, width]` to the same. The last block keeps only the CLS token.
+
+        The first block is given lines, and does not normalise them.
+        """
+        is_first = isinstance(given, Lines)
+        tokens = given.tokens() if isinstance(given, Lines) else given
+        normed = tokens if is_first else _layer_norm("attention_norm")(tokens)
         width = tokens.shape[-1]
+        weights = (Linear(width, zero_bias=True, name=name).weights((width,)) for name in "qkv")
 
         def drop(x: jax.Array, rate: str) -> jax.Array:
             return dropout(x, hparams[rate], self.make_rng("dropout")) if train else x
 
-        def project(name: str, x: jax.Array) -> jax.Array:
-            x = Linear(width, zero_bias=True, name=name)(x)
-            return x.reshape(*x.shape[:2], self.heads, -1)
-
-        normed = tokens if self.is_first else _layer_norm("attention_norm")(tokens)
-        kept = slice(1 if self.is_last else None)
-        queries = project("q", normed[:, kept]) * (width // self.heads) ** -0.5
-        scores = jnp.einsum("rqhd,rkhd->rhqk", queries, project("k", normed))
-        weights = drop(nn.softmax(scores), "attention_dropout")
-        mixed = jnp.einsum("rhqk,rkhd->rqhd", weights, project("v", normed))
-        mixed = mixed.reshape(*mixed.shape[:2], width)
+        attention = Attention(*weights, self.heads, lambda x: drop(x, "attention_dropout"))
+        if self.is_last:
+            tokens, mixed = tokens[:, :1], attention.of_first_token(normed)[:, None]
+        elif isinstance(given, Lines):
+            mixed = attention.of_lines(given)
+        else:
+            mixed = attention.of_tokens(normed)
+        mixed = mixed.reshape(tokens.shape)
         if self.heads > 1:
             mixed = Linear(width, zero_bias=True, name="out")(mixed)
-        tokens = tokens[:, kept] + mixed
+        tokens += mixed
 
         hidden = Linear(2 * (4 * width // 3), name="ffn_in")(_layer_norm("ffn_norm")(tokens))
         values, gates = jnp.split(hidden, 2, axis=-1)
