@@ -144,3 +144,25 @@ def test_totals_that_do_not_add_up_are_skipped_only_on_request(trained):
     rows = [ROW, ROW | {"brand": "Total"}, ROW, ROW | {"brand": "Average"}]
     assert len(predict(trained, rows)) == 4
     assert predict(trained, rows, totals="skip") == predict(trained, [ROW, ROW])
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"a": "off", "weight": "broken", "hum": "", "price": ""},
+        {"a": "M", "weight": "T", "hum": "", "price": ""},
+        {"a": "(blank)", "weight": "", "hum": "", "price": ""},
+        {"a": "", "weight": "", "hum": "", "price": "$"},
+        dict.fromkeys(ROW, "") | {"brand": "#1042"},
+    ],
+)
+def test_an_odd_first_row_is_not_taken_for_units_or_a_note(trained, odd):
+    first = {"brand": "Esso", "drive": "AWD"} | odd
+    rows = [{name: first[name] for name in ROW}, ROW, ROW]
+    assert predict(trained, rows) == predict(trained, rows[::-1])[::-1]
+    assert api.check(trained / "export", trained / "in.csv", quiet=True).sources["rows"].sum() == 3
+
+
+@pytest.mark.parametrize("units", [["", "m", "kg", "", "", ""], ["", "-", "", "[%]", "", ""]])
+def test_a_row_of_unit_symbols_is_skipped(trained, units):
+    assert predict(trained, [dict(zip(ROW, units, strict=True)), ROW]) == predict(trained, [ROW])

@@ -69,7 +69,7 @@ def check(
             skipped: Counter[str] = Counter()
             with naming(path, given):
                 file = (
-                    open_file(path, predictor.inputs, given)
+                    open_file(path, predictor.inputs, given, is_new=True)
                     if isinstance(rows, str)
                     else open_frame(rows)
                 )

@@ -37,7 +37,7 @@ def predict_files(
     def pieces(path: Path) -> Iterator[tuple[pa.Table, dict[str, np.ndarray]]]:
         skipped: Counter[str] = Counter()
         with naming(path, settings):
-            file = open_file(path, predictor.inputs, settings)
+            file = open_file(path, predictor.inputs, settings, is_new=True)
             # One thread reads, others predict, and one more writes.
             ahead = file._replace(pieces=lambda counts: made_ahead(file.pieces(counts)))
             yield from predictor.predict_pieces(ahead, settings, skipped)

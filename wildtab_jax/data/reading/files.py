@@ -71,14 +71,18 @@ def read_table(source: str | Frame, settings: Data) -> tuple[Table, Data, list[s
     return first, settings, notes
 
 
-def open_file(path: Path, wanted: Collection[str], settings: Data) -> File:
-    """Its header is the row with most of the `wanted` names."""
+def open_file(path: Path, wanted: Collection[str], settings: Data, is_new: bool = False) -> File:
+    """Finds the header, which is the row with most of the `wanted` names.
+
+    Args:
+        is_new: Whether the rows are for a stored model, so that fewer can be ruled out as data.
+    """
     keys = set(map(column_key, wanted))
     if path.suffix.lower() in PARQUET:
         return open_parquet(path)
     if path.suffix.lower() in _WORKBOOK:
-        return open_workbook(path, keys, settings.sheet)
-    return open_text(path, keys, settings.encoding)
+        return open_workbook(path, keys, settings.sheet, is_new)
+    return open_text(path, keys, settings.encoding, is_new)
 
 
 def find_files(path: str, field: str = "data.path") -> list[Path]:

@@ -58,7 +58,7 @@ class _Blocks(io.RawIOBase):
         ).encode()
 
 
-def open_text(path: Path, wanted: Collection[str], encoding: str) -> File:
+def open_text(path: Path, wanted: Collection[str], encoding: str, is_new: bool) -> File:
     def opened() -> IO[bytes]:
         return DECOMPRESS.get(path.suffix.lower(), io.FileIO)(path)
 
@@ -70,7 +70,7 @@ def open_text(path: Path, wanted: Collection[str], encoding: str) -> File:
             for _ in range(layout.lines):
                 text.readline()
             for index, grid in enumerate(_grids(text, layout, skipped)):
-                keep = data_rows(grid, layout.header, index == 0, skipped)
+                keep = data_rows(grid, layout.header, index == 0, is_new, skipped)
                 yield grid if keep.all() else grid.filter(keep)
 
     def sizes() -> Iterator[tuple[int, int]]:

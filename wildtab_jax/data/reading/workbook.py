@@ -17,7 +17,7 @@ from wildtab_jax.data.reading.grid import HEADER_SEARCH_ROWS, data_rows, header_
 from wildtab_jax.data.reading.names import distinct, label_key
 
 
-def open_workbook(path: Path, wanted: Collection[str], sheet: str | None) -> File:
+def open_workbook(path: Path, wanted: Collection[str], sheet: str | None, is_new: bool) -> File:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             limits.check_size(workbook_size=sum(each.file_size for each in archive.infolist()))
@@ -44,7 +44,7 @@ def open_workbook(path: Path, wanted: Collection[str], sheet: str | None) -> Fil
     def pieces(skipped: Counter[str]) -> Iterator[pa.Table]:
         if rows:
             text = [list(map(_text, cells)) for cells in zip(*rows, strict=True)]
-            keep = data_rows(pa.table(text, distinct(header)), header, True, skipped)
+            keep = data_rows(pa.table(text, distinct(header)), header, True, is_new, skipped)
             kept = zip(
                 *(row for row, is_data in zip(rows, keep, strict=True) if is_data), strict=True
             )
