@@ -76,6 +76,15 @@ def test_other_dates_that_cannot_be_used_say_why():
     ]
 
 
+@pytest.mark.parametrize("first", ["1950", "1960"])
+def test_births_of_an_unclear_century_are_refused_by_name(first):
+    born = pd.date_range(first, periods=3000, freq="2D").strftime("%d/%m/%y")
+    table = make_table().assign(born=born)
+    with pytest.raises(api.UserError, match=r"(?s)'born'.*two centuries.*data\.drop"):
+        plan_for(table=table)
+    assert plan_for({"data.drop": "born"}, table)
+
+
 def test_new_rows_may_spell_a_date_in_any_way_that_has_one_reading(trained):
     rows = hourly_table().query("day.dt.day > 12 and booked.dt.day > 12").head(20)
     expected = trained.predictor.predict(rows)["prediction"]

@@ -220,6 +220,10 @@ def test_these_spellings_need_no_setting(cells):
         MONTHLY.strftime("%y-%b-%d"),
         [30100, 10200, 10300, 30400, 10500],  # the first working days of 2000, day first
         *map(DAILY.strftime, ["%j%Y", "%j.%Y", "%d%m%Y%H%M", "%m%d%Y%H%M%S"]),
+        *map(DAILY.strftime, ["%Y%d%m%H", "%Y%d%m%H%M", "%d%m%y%H%M", "%m%d%y%H"]),
+        MONTHLY.strftime("%d%m%Y%H"),
+        DAILY[60:400].strftime("%y%d%m"),
+        [99123123, 10100, 10101],  # the hours around the start of 2000
     ],
 )
 def test_rarer_spellings_are_not_put_in_the_wrong_order(cells):
@@ -235,6 +239,38 @@ def test_the_setting_that_a_refusal_offers_works(spelling):
     with pytest.raises(UserError, match=f"data.date_format to .*{spelling}"):
         times(true.strftime(spelling))
     np.testing.assert_array_equal(times(true.strftime(spelling), date_format=spelling), true)
+
+
+def test_a_day_between_year_and_month_needs_the_users_word():
+    cells = [20193101, 20190102, 20190202]
+    with pytest.raises(UserError, match=r"data\.date_format to number, or to %Y%d%m"):
+        times(cells)
+    expected = np.array(["2019-01-31", "2019-02-01", "2019-02-02"], "datetime64[us]")
+    np.testing.assert_array_equal(times(cells, date_format="%Y%d%m"), expected)
+
+
+@pytest.mark.parametrize(("first", "step"), [(1_577_836_800, 3600), (10_101_000, 1), (10**6, 1000)])
+def test_long_counts_stay_numbers(first, step):
+    counts = first + step * np.arange(300)
+    np.testing.assert_array_equal(times(counts), counts)
+
+
+@pytest.mark.parametrize("given", [{}, {"date_format": "%d/%m/%y"}])
+@pytest.mark.parametrize("years", [[68, 69], [60, 61], [75, 76, 25]])
+def test_two_digit_years_of_an_unclear_century_are_refused(years, given):
+    with pytest.raises(UserError, match="two centuries"):
+        times([f"{day}/03/{year}" for year in years for day in (13, 31)], **given)
+
+
+def test_a_new_rows_year_is_refused_only_if_it_has_two_digits_and_is_far_ahead():
+    short = Time(["%d %m %y"])
+    read = short.read_new(column_of(["31/03/69", "31/03/26", "2068-03-31"]), EVERY)
+    np.testing.assert_array_equal(read, np.array(["1969-03-31", "2026-03-31", "2068-03-31"], "M8"))
+    for reading in (short, Time()):
+        with pytest.raises(UserError, match="'31 Mar 68' could be in either of two centuries"):
+            reading.read_new(column_of(["31 Mar 68"]), EVERY)
+    with pytest.raises(UserError, match="two centuries"):
+        short.read_new(column_of(["31/03/68"]), EVERY)
 
 
 def test_dates_that_a_spreadsheet_has_half_converted_are_refused():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from wildtab_jax.core.errors import UserError
 
-YEAR_WEEK, _YEAR_MONTH_DAY = "%Y%W", "%y %b %d"
+YEAR_WEEK, _YEAR_MONTH_DAY, _YEAR_DAY_MONTH = "%Y%W", "%y %b %d", "%y%d%m"
 # The readings of each shape, once its separators have become spaces.
 _SHAPES = {
     r"\d{4} \d\d? \d\d?": ["%Y %m %d"],
@@ -27,15 +27,20 @@ _SHAPES = {
     r"\d{4} [a-z]{3}": ["%Y %b"],
     r"\d{4} w\d\d? \d": ["%G w%V %u"],
 }
-# Jan-15 may be a day with no year, so these are used only when the user names them.
+# These are used only when the user names them. Jan-15 may be a day with no year, and 20151301
+# a typing error.
 _ON_REQUEST = {
     r"[a-z]{3} \d\d": ["%b %y"],
     r"\d\d [a-z]{3}": ["%y %b"],
     r"\d\d? \d\d?": ["%m %y", "%y %m", "%W %y", "%y %W"],
     r"\d\d [a-z]{3} \d\d?": [_YEAR_MONTH_DAY],
     r"\d{4}": ["%m%y", "%y%m", "%W%y"],
+    r"\d{6}": [_YEAR_DAY_MONTH],
+    r"\d{8}": ["%Y%d%m"],
 }
-SHAPE_OF = {each: shape for shape, formats in (_SHAPES | _ON_REQUEST).items() for each in formats}
+SHAPE_OF = {
+    each: shape for shape, formats in (*_SHAPES.items(), *_ON_REQUEST.items()) for each in formats
+}
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 SEPARATORS = r"[\s,./\-年月日]+"
 _REWRITES = {
@@ -129,12 +134,14 @@ def _parse(plain: pd.Series, date_format: str) -> np.ndarray:
 def _only_format(plain: pd.Series, formats: list[str], written: pd.Series, column: str) -> str:
     readings = {each: _parse(plain, each) for each in formats}
     valid = {each: dates for each, dates in readings.items() if not np.isnat(dates).any()}
+    if "%y%m%d" in formats and _is_daily(rival := _parse(plain, _YEAR_DAY_MONTH)):
+        valid[_YEAR_DAY_MONTH] = rival
+    elif "%Y%m" in valid or (YEAR_WEEK in valid and _is_unbroken(valid[YEAR_WEEK])):
+        return "%Y%m" if "%Y%m" in valid else YEAR_WEEK
     if not valid:  # the caller names a cell that the nearest reading cannot explain
         return min(readings, key=lambda each: np.isnat(readings[each]).sum())
     if "%d %b %y" in valid and _may_lead_with_the_year(plain, valid["%d %b %y"]):
         valid[_YEAR_MONTH_DAY] = _parse(plain, _YEAR_MONTH_DAY)
-    if "%Y%m" in valid or (YEAR_WEEK in valid and _is_unbroken(valid[YEAR_WEEK])):
-        return "%Y%m" if "%Y%m" in valid else YEAR_WEEK
     first, *others = (each for each in valid if not _is_ruled_out(each, valid))
     for other in others:
         if (differ := valid[first] != valid[other]).any():
@@ -147,11 +154,6 @@ def _only_format(plain: pd.Series, formats: list[str], written: pd.Series, colum
                 f"{one.astype('M8[D]')} or {two.astype('M8[D]')}.\nSet data.date_format to "
                 f"{' or '.join(_as_typed(each, example) for each in (first, *others))}."
             )
-    if "%y" in first and np.diff(np.sort(valid[first])).max(initial=0) > 20 * _YEARS:
-        raise UserError(
-            f"The two-digit years in data.time {column!r} span two centuries, and cannot be put "
-            "in order. Write them in full."
-        )
     return first
 
 
@@ -168,6 +170,12 @@ def _is_ruled_out(date_format: str, valid: dict[str, np.ndarray]) -> bool:
 
 def _is_unbroken(dates: np.ndarray) -> bool:
     return bool(np.diff(np.sort(dates)).max(initial=0) <= np.timedelta64(31, "D"))
+
+
+def _is_daily(dates: np.ndarray) -> bool:
+    """Whether all were read, and they run for over a month with no break but long weekends."""
+    gaps = np.diff(np.sort(dates)) / np.timedelta64(1, "D")
+    return bool(gaps.sum() > 31 and gaps.max() <= 4)
 
 
 def _may_lead_with_the_year(plain: pd.Series, dates: np.ndarray) -> bool:

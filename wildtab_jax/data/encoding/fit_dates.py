@@ -12,7 +12,7 @@ from wildtab_jax.data.encoding.columns import Encoding, encode, used
 from wildtab_jax.data.encoding.fit import DATES, fit_number
 from wildtab_jax.data.encoding.inputs import Ignored
 from wildtab_jax.data.encoding.quantity import Quantity
-from wildtab_jax.data.encoding.times import Time, fit_time
+from wildtab_jax.data.encoding.times import CenturyError, Time, fit_time
 from wildtab_jax.data.reading.column import Column, Table
 
 _SAMPLE_ROWS, _MOST_INPUTS = 5000, 500
@@ -57,6 +57,8 @@ def _fit_gap(
     """Adds the column's reading to `readings`, whose first is the date to measure from."""
     try:
         readings[name] = _fit_dates(table[name], rows, readings, settings)
+    except CenturyError:
+        raise
     except UserError:
         return Ignored(name, "dates that cannot all be read in one way")
     origin = next(iter(readings))
@@ -77,6 +79,8 @@ def _fit_dates(column: Column, rows: np.ndarray, others: dict[str, Time], settin
         raise UserError("it is empty")
     try:
         return fit_time(column, filled, dataclasses.replace(settings, date_format=None))[0]
+    except CenturyError:
+        raise
     except UserError:  # one table is taken to write all its dates one way
         for reading in others.values():
             if not np.isnat(reading.read(column, filled)).any():

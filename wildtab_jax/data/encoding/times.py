@@ -26,7 +26,17 @@ _DATE_LIKE = (
     r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-[01]\d$"
     r"|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})"
 )
+# What each pair of digits in a date may be, under strptime's letters. C is the century.
+_FIELDS = {"C": range(19, 21), "y": range(100), "m": range(1, 13), "d": range(1, 32)}
+_FIELDS |= {"H": range(25), "M": range(60), "S": range(60)}
+_SAMPLE = 100_000
 SERIAL_RANGE, SERIAL_ORIGIN = (10_000, 80_000), np.datetime64("1899-12-30", "us")
+_FIRST_SHORT_YEAR = np.datetime64("1969")  # that strptime reads from two digits
+_LONGEST_BREAK = np.timedelta64(20 * 365, "D")  # between dates that are surely of one century
+
+
+class CenturyError(UserError):
+    """A date's two-digit year could be in either of two centuries."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +90,7 @@ class Time:
     def read_new(self, column: Column, rows: Positions) -> np.ndarray:
         """Dates in any rows. One in another spelling than training's must have just one reading."""
         times = self.read(column, rows)
+        self.check_century(column, rows, times, _are_far_ahead(times))
         if column.kind != "date" and (unread := np.isnat(times)).any():
             indices, codes = np.unique(column.text.codes[rows][unread], return_inverse=True)
             cells = _tidied(column.text.spellings.take(indices))
@@ -94,6 +105,17 @@ class Time:
             )
         return times
 
+    def check_century(
+        self, column: Column, rows: Positions, times: np.ndarray, doubtful: np.ndarray
+    ) -> None:
+        """Refuses the `doubtful` ones of these rows' `times`, if their years have two digits."""
+        in_full = [each for each in self.formats if "%y" not in each]
+        if len(in_full) < len(self.formats) and doubtful.any():
+            suspects = np.arange(len(column))[rows][doubtful]
+            is_short = Time(in_full, self.zone).read(column, suspects) != times[doubtful]
+            if is_short.any():
+                raise _which_century(column.name, column.cell(suspects[is_short][0]))
+
     def _read_otherwise(self, cells: pd.Series, column: str) -> np.ndarray:
         formats = dates.other_formats({dates.SHAPE_OF.get(each) for each in self.formats})
         readings = [Time([each], self.zone)._read_text(cells) for each in formats]
@@ -105,6 +127,9 @@ class Time:
                 "training were, and has no one other reading. Set data.date_format, or write it "
                 "as in 2021-03-31."
             )
+        for each, reading in zip(formats, readings, strict=True):
+            if "%y" in each and (doubtful := _are_far_ahead(reading)).any():
+                raise _which_century(column, cells[doubtful].iloc[0])
         return times
 
     def read_cut(self, field: str, typed: str, times: np.ndarray) -> np.generic:
@@ -160,6 +185,11 @@ def fit_time(column: Column, rows: Positions, settings: Data) -> tuple[Time, np.
                 f"In data.time {column.name!r}, {one!r} names its time zone and {other!r} does "
                 "not. Set data.time_zone for those that do not, as in UTC or Europe/Paris."
             )
+    if any("%y" in each for each in time.formats):
+        # A stray date long after the rest may be a century older, as a birth in 1925 is.
+        distinct = dates.distinct_times(times[times >= _FIRST_SHORT_YEAR])
+        after_a_break = np.isin(times, distinct[1:][np.diff(distinct) > _LONGEST_BREAK])
+        time.check_century(column, rows, times, _are_far_ahead(times) | after_a_break)
     if any(each.startswith(("%d %m", "%m %d")) for each in time.formats):
         _check_unswapped(column, rows, times)
     return time, times
@@ -169,6 +199,19 @@ def as_format(typed: str) -> str:
     """`data.date_format` as one of the usual formats if it is one, since those allow a clock."""
     usual = re.sub(dates.SEPARATORS, " ", typed)
     return usual if usual in dates.SHAPE_OF else typed
+
+
+def _are_far_ahead(times: np.ndarray) -> np.ndarray:
+    """Whether each date is after next year. strptime puts the years 00 to 68 after 1999."""
+    return times >= np.datetime64("today", "Y") + np.timedelta64(2, "Y")
+
+
+def _which_century(column: str, cell: str) -> CenturyError:
+    return CenturyError(
+        f"In column {column!r}, the year of {cell!r} could be in either of two centuries.\n"
+        "Write the years in full. If the cells mean something else, set data.date_format for the "
+        "time. To train without an input, list it in data.drop."
+    )
 
 
 def _check_unswapped(column: Column, rows: Positions, times: np.ndarray) -> None:
@@ -216,15 +259,17 @@ def _choose(column: Column, rows: Positions, settings: Data) -> Time:
         text = text[~(text.str.match(_ISO) | text.str.fullmatch(r"\d{5}(\.\d+)?"))]
         formats = dates.find_formats(_split_clocks(text)[0], column.name)
         return Time(tuple(dict.fromkeys([*formats, _YEAR_FIRST])), zone)
+    are_weeks = False
     # Five digits throughout are a spreadsheet's serial numbers.
     if text.str.fullmatch(_IN_DIGITS).all() and text.str.len().max() > 5:
         formats = dates.find_formats(text, column.name)
+        are_weeks = formats == [dates.YEAR_WEEK] and not dates.is_unpadded(text)  # and in order
         # A typing error does not make numbers of them.
-        in_order = formats == [dates.YEAR_WEEK] and not dates.is_unpadded(text)
-        if not in_order and np.isnat(dates.read_days(text, formats)).mean() < 0.05:
+        if not are_weeks and np.isnat(dates.read_days(text, formats)).mean() < 0.05:
             return Time(tuple(formats), zone)
     numbers = np.unique(column.numbers.values[rows])
     is_unclear = _may_end_in_a_year(numbers) or _may_be_days_of_one_year(numbers)
+    is_unclear = is_unclear or (not are_weeks and _may_be_dates_out_of_order(numbers))
     if is_unclear or _may_cross_2000(numbers) or _may_hide_a_date(text):
         raise UserError(
             f"In data.time {column.name!r}, {text.iloc[0]!r} could be a number or a date, and "
@@ -261,6 +306,30 @@ def _may_be_days_of_one_year(numbers: np.ndarray) -> bool:
     days, months, years = numbers // 10_000, numbers // 100 % 100, numbers % 100
     are_dates = (days >= 1) & (days <= 31) & (months >= 1) & (months <= 12) & (years == years[0])
     return bool(len(numbers) > 3 and are_dates.all() and (np.diff(months) < 0).any())
+
+
+def _may_be_dates_out_of_order(numbers: np.ndarray) -> bool:
+    """Whether sorted numbers spell a day and perhaps a clock, as 20193101 and 3101192359 may."""
+    if not 10**5 <= numbers[-1] < 10**14 or numbers[0] < 0 or (numbers % 1).any():
+        return False
+    if len(numbers) > 3 and not np.ptp(np.diff(numbers)):  # as counts run
+        return False
+    whole = numbers[:: 1 + len(numbers) // _SAMPLE].astype(np.int64)
+    pairs = (len(str(whole[-1])) + 1) // 2
+    is_out_of_order = False
+    for day in ("Cymd", "Cydm", "dmCy", "mdCy", "ymd", "ydm", "dmy", "mdy"):
+        if not 0 <= pairs - len(day) <= 3:
+            continue
+        names = (day + "HMS")[:pairs]
+        fields = {name: whole // 100**place % 100 for place, name in enumerate(reversed(names))}
+        fits = np.all([np.isin(each, _FIELDS[name]) for name, each in fields.items()], axis=0)
+        if fits.mean() > 0.95:  # a typing error does not make numbers of them
+            if day == "Cymd":  # as ISO 8601 has it
+                return False
+            years = 100 * fields.get("C", fields["y"] < 69) + fields["y"]
+            days = 10_000 * years + 100 * fields["m"] + fields["d"]
+            is_out_of_order |= bool((np.diff(days[fits]) < 0).any())
+    return is_out_of_order
 
 
 def _may_hide_a_date(text: pd.Series) -> bool:
