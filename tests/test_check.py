@@ -79,6 +79,20 @@ def test_the_tables_agree_with_the_predictions(command, predictor):
     assert sources["new"].sum() == 4  # those of valid_out and test_out
 
 
+def test_a_slow_swing_widens_the_standard_errors_however_the_file_is_cut(predictor, monkeypatch):
+    hours = np.random.default_rng(0).permutation(len(NEW))
+    rows = NEW.assign(
+        day=NEW["day"].min() + pd.to_timedelta(hours, "h"), y=NEW["y"] + 20 * np.sin(hours / 200)
+    )
+    timed, timeless = (
+        checked(predictor, each).sources["bias_stderr"] for each in (rows, rows.drop(columns="day"))
+    )
+    assert (timed > 2 * timeless).all()
+    monkeypatch.setattr(limits, "PIECE_CELLS", 2000)
+    pieces = checked(predictor, rows).sources["bias_stderr"]
+    np.testing.assert_allclose(pieces[timed.index], timed, rtol=1e-5)
+
+
 @pytest.mark.parametrize("rows", [1, 10, 300])
 def test_it_stays_quiet_on_rows_like_the_training_ones(predictor, rows):
     files = [make_table(rows, seed=seed) for seed in range(10, 30)]

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.helpers import column_of
+from wildtab_jax.analysis.shift.batches import sums_by_time, with_batch_stderrs
 from wildtab_jax.analysis.shift.diagnosis import diagnose, profile_of
 from wildtab_jax.analysis.shift.few_labels import few_labels
 from wildtab_jax.analysis.shift.inputs import inputs_of
@@ -187,6 +188,22 @@ def test_rows_that_all_lack_a_rare_class_leave_doubt_about_the_bias():
     rows = Rows(None, np.zeros(10, int), predictions=np.tile([0.9, 0.1], (10, 1)))
     scores = scoring.scores(scoring.sums(rows, np.zeros(10)))
     assert scores[["bias", "bias_stderr"]].iloc[0].tolist() == pytest.approx([0.1, 0.3 / 3])
+
+
+@pytest.mark.parametrize(
+    ("times", "stderr"),
+    [
+        ([1.0, 1, 2, 2], 2),  # two batches, whose means are 3 and -1
+        ([1.0, 2, 1, 2], 2 / 3**0.5),  # both means are 1, so the rows' own figure stands
+        ([1.0, 1, np.nan, np.nan], 2),
+        (None, 2 / 3**0.5),
+    ],
+)
+def test_the_bias_is_less_sure_where_rows_of_one_time_are_alike(times, stderr):
+    residuals, groups = np.array([3.0, 3, -1, -1]), np.zeros(4)
+    scores = MAE.scores(MAE.sums(Rows(None, np.zeros(4), predictions=residuals[:, None]), groups))
+    by_time = sums_by_time(residuals, groups, times and np.array(times))
+    assert with_batch_stderrs(scores, by_time)["bias_stderr"].item() == pytest.approx(stderr)
 
 
 def test_a_row_that_several_folds_hold_out_is_evidence_only_once():

@@ -94,7 +94,7 @@ class Reader:
         if "target" in readers:
             targets, has_one = self._targets(columns["target"], readers["target"], size)
             if has_one.any():
-                rows = Rows(inputs, targets, sources).take(np.flatnonzero(has_one))
+                rows = Rows(inputs, targets, sources, times).take(np.flatnonzero(has_one))
                 labelled = predicted(self._predictor, rows)
         return Piece(inputs, unfamiliar, sources, times, new_levels, labelled)
 
@@ -157,7 +157,7 @@ def _roles(predictor: Predictor, trained: Data) -> dict[str, Encoding]:
 
 
 def _times(column: Column, reading: Time, size: int) -> np.ndarray | None:
-    """They only say how long the period is, so those that cannot be read are done without."""
+    """Each row's time, or None if some cannot be read. Times only serve to allow for luck."""
     with contextlib.suppress(UserError):
         return (reading.read if reading.number else reading.read_new)(column, slice(size))
     return None

@@ -194,8 +194,11 @@ def _accuracy_sentences(check: Check) -> list[str]:
             f"Its {COVERAGE:.0%} intervals cover {found.coverage:.0%} of these rows{before}."
         )
     groups, rarest = _source_groups(check.findings), check.findings.profile.rarest
-    overall, *by_source = why.bias_sentences(found, groups, check.target, rarest)
-    if abs(found.bias) > accuracy.bias_limit:
+    # A bias past its limit must not also be put down to luck.
+    is_past = abs(found.bias) > accuracy.bias_limit
+    whole = dataclasses.replace(found, bias_stderr=0.0) if is_past else found
+    overall, *by_source = why.bias_sentences(whole, groups, check.target, rarest)
+    if is_past:
         overall += f" Luck and a small drift could explain a bias of {amount(accuracy.bias_limit)}."
     return [*said, overall, *by_source]
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from wildtab_jax.analysis.shift.batches import BATCHES
 from wildtab_jax.core.metrics import Metric
 from wildtab_jax.report.canvas import (
     BLUE,
@@ -67,8 +68,8 @@ def kind(parts: Sequence[Part], split: Decomposition, metric: Metric) -> Figure:
 
 def clear_bias(group: Group, among: int) -> float:
     """What luck cannot explain of it. Among many groups, one is bound to stand out a little."""
-    # A few rows tell their own spread poorly, as Student's t allows for.
-    stderrs = math.sqrt(2 * math.log(20 * among)) * (1 + 4 / group.rows)
+    # A few rows or batches tell their own spread poorly, as Student's t allows for.
+    stderrs = math.sqrt(2 * math.log(20 * among)) * (1 + 4 / min(group.rows, BATCHES))
     return abs(group.bias) - stderrs * group.bias_stderr
 
 

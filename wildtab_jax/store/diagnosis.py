@@ -39,7 +39,7 @@ class Group:
 
     Attributes:
         bias: The mean prediction minus the mean target. For classes it is of the rarest one.
-        bias_stderr: As if the rows were independent.
+        bias_stderr: From batches of time, and at least what independent rows would give.
     """
 
     name: str

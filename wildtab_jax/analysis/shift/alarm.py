@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.analysis.shift.batches import with_batch_stderrs
 from wildtab_jax.analysis.shift.diagnosis import groups_of
 from wildtab_jax.analysis.shift.movement import by_priority
 from wildtab_jax.analysis.shift.promises import promise_for
@@ -84,7 +85,8 @@ def judge(tally: Tally, profile: Profile) -> Findings:
     if tally.sums is not None:
         expected = _expected(tally.sums, profile)
         accuracy = _accuracy(tally, profile, expected)
-        scores = tally.scoring.scores(tally.sums).rename(columns={"rows": "labelled"})
+        scores = with_batch_stderrs(tally.scoring.scores(tally.sums), tally.by_time)
+        scores = scores.rename(columns={"rows": "labelled"})
         scores.insert(2, "promised", tally.scoring.metric.error(expected["error"]))
         sources = sources.join(scores.astype(float))
         sources["labelled"] = sources["labelled"].fillna(0).astype(int)
@@ -187,9 +189,10 @@ def _expected(sums: pd.DataFrame, profile: Profile) -> pd.DataFrame:
 
 
 def _accuracy(tally: Tally, profile: Profile, expected: pd.DataFrame) -> Accuracy:
-    assert tally.sums is not None
+    assert tally.sums is not None and tally.by_time is not None
     metric, rows, whole = tally.scoring.metric, tally.sums["rows"], tally.sums.sum()
-    (found,) = groups_of(tally.scoring.scores(whole.to_frame(EVERY_SOURCE).T))
+    scores = tally.scoring.scores(whole.to_frame(EVERY_SOURCE).T)
+    (found,) = groups_of(with_batch_stderrs(scores, tally.by_time.assign(group=EVERY_SOURCE)))
     if not profile.promises:
         return Accuracy(found, *[math.nan] * 6)
 
@@ -218,7 +221,8 @@ def _accuracy(tally: Tally, profile: Profile, expected: pd.DataFrame) -> Accurac
         luck = (typical["source_lean"] * _mix(tally, profile)) ** 2
         luck += typical["period_lean"] ** 2 / periods + 1 / found.rows
         lean = max(_LEAST_LEAN, _NATURAL_LEAN + _STDERRS * math.sqrt(luck))
-        bias_limit = max(lean * found.bias_stderr * math.sqrt(found.rows), _LEAST_BIAS * usual)
+        deviation = scores["bias_stderr"].item() * math.sqrt(found.rows)  # of the residuals
+        bias_limit = max(lean * deviation, _LEAST_BIAS * usual)
     if found.coverage is not None:
         held = expected["coverage"].fillna(COVERAGE).clip(upper=COVERAGE)
         coverage = float(np.average(held, weights=rows))

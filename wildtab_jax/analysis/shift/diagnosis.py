@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.analysis.shift.batches import sums_by_time, with_batch_stderrs
 from wildtab_jax.analysis.shift.few_labels import few_labels
 from wildtab_jax.analysis.shift.inputs import Input
 from wildtab_jax.analysis.shift.movement import Counts, by_priority, profile_inputs, rows_to_count
@@ -94,12 +95,12 @@ def groups_of(scores: pd.DataFrame) -> list[Group]:
 
 def _part(name: str, rows: Rows, scoring: Scoring, constant: np.ndarray) -> Part:
     count = len(rows.targets)
-    (whole,) = groups_of(scoring.scores(scoring.sums(rows, np.zeros(count))).set_axis([name]))
+    (whole,) = groups_of(_scores(rows, np.zeros(count), scoring).set_axis([name]))
     plain = scoring.errors(rows._replace(predictions=np.tile(constant, (count, 1))))
     rows, by_source, by_period = rows.distinct(), [], []
 
     def scores(groups: np.ndarray | pd.Categorical) -> pd.DataFrame:
-        return scoring.scores(scoring.sums(rows, groups)).query(f"rows >= {LEAST_GROUP_ROWS}")
+        return _scores(rows, groups, scoring).query(f"rows >= {LEAST_GROUP_ROWS}")
 
     if rows.sources is not None:
         by_source = groups_of(scores(rows.sources).nlargest(_MOST_SOURCES, "rows"))
@@ -109,6 +110,11 @@ def _part(name: str, rows: Rows, scoring: Scoring, constant: np.ndarray) -> Part
         periods = scores(np.searchsorted(starts[1:], rows.times, side="right"))
         by_period = groups_of(periods.rename(index=lambda index: show_time(starts[index])))
     return Part(whole, float(scoring.metric.error(plain.mean())), by_source, by_period)
+
+
+def _scores(rows: Rows, groups: np.ndarray | pd.Categorical, scoring: Scoring) -> pd.DataFrame:
+    by_time = sums_by_time(scoring.residuals(rows), groups, rows.times)
+    return with_batch_stderrs(scoring.scores(scoring.sums(rows, groups)), by_time)
 
 
 def _rarest(targets: np.ndarray, classes: int) -> int:

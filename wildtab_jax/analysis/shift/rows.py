@@ -91,7 +91,7 @@ class Scoring(NamedTuple):
         return pd.DataFrame(terms).groupby(groups, observed=True).sum()
 
     def scores(self, sums: pd.DataFrame) -> pd.DataFrame:
-        """From `sums` to the fields of a `Group`."""
+        """From `sums` to the fields of a `Group`, with the rows taken for independent."""
         means = sums.div(sums["rows"], axis=0)
         # Rows that all lack a rare class would otherwise seem to leave no doubt.
         least = means.get("least_variance", 0)

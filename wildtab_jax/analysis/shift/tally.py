@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildtab_jax.analysis.shift.batches import coarsened, sums_by_time
 from wildtab_jax.analysis.shift.inputs import Input
 from wildtab_jax.analysis.shift.movement import Counts
 from wildtab_jax.analysis.shift.promises import promise_for
@@ -42,6 +43,7 @@ class Tally:
         unfamiliar: For each input, the rows that are `out_of_range` in it.
         sources: The rows of each.
         sums: `Scoring.sums` by source. None until some row has a target.
+        by_time: `sums_by_time` of those rows by source, coarsened.
         hardness: The sum over those rows of how the promise's error grows at their predictions.
         times: The first and the last of each piece, as numbers.
     """
@@ -53,6 +55,8 @@ class Tally:
         self.new_levels: dict[str, Counter[str]] = {}
         self.sources: Counter[str] = Counter()
         self.sums: pd.DataFrame | None = None
+        self.by_time: pd.DataFrame | None = None
+        self._block_width = 2.0**-20  # a power of two, so that wider blocks hold whole ones
         self.hardness = 0.0
         self._promise = promise_for(profile.promises, True) if profile.promises else None
         self.times: list[float] = []
@@ -75,10 +79,13 @@ class Tally:
             self.new_levels[name] = Counter(dict(merged.most_common(_MOST_NEW_LEVELS)))
         if piece.times is not None and len(times := piece.times[~pd.isna(piece.times)]):
             self.times += as_number(np.array([times.min(), times.max()])).tolist()
-        if piece.labelled:
-            sums = self.scoring.sums(piece.labelled, piece.labelled.sources).astype(float)
+        if rows := piece.labelled:
+            sums = self.scoring.sums(rows, rows.sources).astype(float)
             sums.index = sums.index.astype(str)
             self.sums = sums if self.sums is None else self.sums.add(sums, fill_value=0)
+            by_time = sums_by_time(self.scoring.residuals(rows), rows.sources, rows.times)
+            by_time = pd.concat([self.by_time, by_time.astype({"group": str})])
+            self.by_time, self._block_width = coarsened(by_time, self._block_width)
         if piece.labelled and self._promise:
             curve = self._promise.levels, self._promise.by_level
             self.hardness += np.interp(self.scoring.levels(piece.labelled), *curve).sum()
