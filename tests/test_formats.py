@@ -55,8 +55,8 @@ def test_a_workdirs_unfinished_runs_resume(tmp_path):
         for each in (workdir, tmp_path / "fresh")
     )
     # Another version of XGBoost may grow other trees.
-    networks = resumed["model"] == "mlp"
-    pd.testing.assert_frame_equal(resumed[networks], fresh[networks], rtol=1e-3)
+    networks = (each.query("model == 'mlp'") for each in (resumed, fresh))
+    pd.testing.assert_frame_equal(*networks, rtol=1e-3)
 
 
 def test_a_workdir_is_extended_under_the_reading_that_it_began_with(tmp_path):

@@ -12,9 +12,11 @@ from wildtab_jax.config import Config, freeze
 from wildtab_jax.core.errors import UserError, unknown
 from wildtab_jax.core.families import REGISTRY, Role, family_names, own_code_needed
 from wildtab_jax.core.records import KINDS, OBJECTIVE_NAMES, RECOMMENDED
+from wildtab_jax.data.encoding.columns import from_json, used
 from wildtab_jax.predict.folder import DESCRIPTION, read_predictor
 from wildtab_jax.predict.members import Member
-from wildtab_jax.predict.predictor import Predictor, Radius, from_study
+from wildtab_jax.predict.own_models import with_own
+from wildtab_jax.predict.predictor import Predictor, Radius
 from wildtab_jax.store import recommended
 from wildtab_jax.store.diagnosis import stored_profile
 from wildtab_jax.store.study import Study, code_setting, read_study, stored_folds
@@ -36,7 +38,7 @@ def load_predictor(folder: Path, wanted: RunFilter, own: Mapping[str, Any]) -> P
         predictor = read_predictor(folder)
         if narrowed or wanted.method not in (None, predictor.name):
             raise UserError(f"{folder} is an export, and holds only {predictor.name}.")
-        return predictor.with_own(own)
+        return with_own(predictor, own)
 
     folder, study = latest_study(folder)
     method = wanted.method or (RECOMMENDED if study.config.recommend else next(iter(study.draws)))
@@ -55,7 +57,7 @@ def load_predictor(folder: Path, wanted: RunFilter, own: Mapping[str, Any]) -> P
             f"{folder} has no recommended predictor. Finish its search with "
             "--config.recommend=true, or name a method, as in --method=erm"
         )
-    predictor = read_predictor(folder / recommended.FOLDER).with_own(own)
+    predictor = with_own(read_predictor(folder / recommended.FOLDER), own)
     return dataclasses.replace(predictor, profile=stored_profile(folder, study, method))
 
 
@@ -131,16 +133,25 @@ def _from_runs(folder: Path, study: Study, wanted: RunFilter, own: Mapping[str, 
     twins = best_per_seed(records, "average_in") if records[0].radii else []
     radii = [each.record.radii["valid_out"][each.evaluation] for each in twins]
     runs = ", ".join(f"draw {each.run.id.draw} of seed {each.run.id.seed}" for each in members)
-    predictor = from_study(
-        study, method, members, Radius(float(np.mean(radii))) if radii else None, own
-    )
     note = (
         f"It is {runs}."
         if len(members) == 1
         else f"It averages {runs}. Its scores are the mean of theirs."
     )
-    predictor = predictor.scored([each[:2] for each in choices])
-    return dataclasses.replace(predictor, notes=[*predictor.notes, note])
+    data = study.data
+    estimates = {each.family(own).estimates(study.metric, study.loss) for each in members}
+    predictor = Predictor(
+        method,
+        data.target,
+        study.metric.name,
+        estimates=" or ".join(sorted(estimates)),
+        encodings=used([from_json(each) for each in data.columns]),
+        reading={"encoding": study.config.data.encoding, **data.readings},
+        members=members,
+        radius=Radius(float(np.mean(radii))) if radii else None,
+        notes=[data.caveat, note] if data.caveat else [note],
+    )
+    return with_own(predictor, own).scored([each[:2] for each in choices])
 
 
 def _check_code(study: Study, predictor: Predictor) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import pyarrow as pa
 from rich.console import Console
 
 from wildtab_jax.analysis.overview import Overview, overview_of
@@ -10,6 +11,7 @@ from wildtab_jax.analysis.results import load_results
 from wildtab_jax.core.console import print_table
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.core.files import atomic, check_writable
+from wildtab_jax.predict.writing import inert
 from wildtab_jax.report import canvas
 from wildtab_jax.report import overview as shown
 
@@ -39,7 +41,7 @@ def publish_overview(
         with canvas.style():
             figure = shown.figure(overview)
         with atomic(output / "ratios.csv") as path:
-            overview.ratios.rename(columns=_inert).to_csv(path)
+            overview.ratios.to_csv(path, header=inert(pa.array(list(overview.ratios))).to_pylist())
         with atomic(output / "summary.csv") as path:
             overview.summary.to_csv(path)
         with atomic(output / "verdict.png") as path:
@@ -48,8 +50,3 @@ def publish_overview(
             path.write_text(shown.page(overview, figure), encoding="utf-8", errors="replace")
         console.print(f"\nThe report is {output / 'report.html'}, beside {', '.join(_OURS[1:])}.")
     return overview
-
-
-def _inert(name: str) -> str:
-    """A spreadsheet would take a folder's name that starts with such a sign for a formula."""
-    return f"'{name}" if name.lstrip().startswith(tuple("=+-@")) else name

@@ -19,6 +19,7 @@ from wildtab_jax.core.target import Target
 from wildtab_jax.data.encoding.columns import from_json, to_json
 from wildtab_jax.predict.calibration import Calibration
 from wildtab_jax.predict.members import Member
+from wildtab_jax.predict.own_models import probe_outputs
 from wildtab_jax.predict.predictor import Predictor, Radius
 from wildtab_jax.store.profile import read_profile, write_profile
 from wildtab_jax.store.upgrade import upgrade_export
@@ -37,7 +38,7 @@ def write_predictor(folder: Path, predictor: Predictor) -> None:
         "radius": predictor.radius and predictor.radius._asdict(),
         "calibration": predictor.calibration and dataclasses.asdict(predictor.calibration),
         "target": dataclasses.asdict(predictor.target),
-        "witness": predictor.probe_outputs(),
+        "witness": probe_outputs(predictor),
         "encodings": [to_json(each) for each in predictor.encodings],
         "members": [
             {

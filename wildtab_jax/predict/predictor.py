@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar, overload
 
-import flax
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -19,21 +18,18 @@ from wildtab_jax.core.families import Forward
 from wildtab_jax.core.forks import ForkError
 from wildtab_jax.core.records import Record
 from wildtab_jax.core.target import Target
-from wildtab_jax.data.encoding.columns import Encoding, encode, from_json, name_flagged, used
+from wildtab_jax.data.encoding.columns import Encoding, encode, name_flagged
 from wildtab_jax.data.encoding.context import source_input, time_input
 from wildtab_jax.data.reading.column import File
-from wildtab_jax.data.reading.names import column_key
 from wildtab_jax.data.reading.typed import Frame, open_frame
 from wildtab_jax.models.forward import blocks
 from wildtab_jax.predict.calibration import Calibration, Situation, blend_and_spread, novelties
 from wildtab_jax.predict.members import Member
+from wildtab_jax.predict.one_row import Row, as_table
 from wildtab_jax.predict.rows import column_names, read_pieces, with_settings
 from wildtab_jax.store.profile import Profile
-from wildtab_jax.store.study import Study
 
-_WITNESS_ROWS = 16
 F = TypeVar("F", bound=Frame)
-Row = Mapping[str, Any]
 
 
 class Radius(NamedTuple):
@@ -137,7 +133,7 @@ class Predictor:
         """Just the columns that `predict` adds to `data`, by name."""
         reading = config.Data(**config.parse_reading(settings or {}))
         try:
-            file = open_frame(self._as_table(data) if isinstance(data, Mapping) else data)
+            file = open_frame(as_table(data, self.inputs) if isinstance(data, Mapping) else data)
             pieces = [added for _, added in self.predict_pieces(file, reading, Counter())]
         except ForkError:  # no fault of the rows'
             raise
@@ -148,21 +144,6 @@ class Predictor:
             self._added(np.zeros((0, self.width), np.float32), np.zeros((0, 0), np.bool_))
         ]
         return {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
-
-    def _as_table(self, row: Row) -> pa.Table:
-        """What is not an input may hold anything, as the rest of a request does."""
-        if not row:
-            raise UserError(f"it is empty, and the model reads {listing(self.inputs)}.")
-        inputs, cells = set(map(column_key, self.inputs)), []
-        for name, value in row.items():
-            is_input = column_key(str(name)) in inputs
-            if is_input and not pd.api.types.is_scalar(value):
-                raise UserError(
-                    f"{name!r} must be one value, and is a {type(value).__name__}. "
-                    "For several rows, pass a DataFrame."
-                )
-            cells.append(_as_cell(value) if is_input else pa.nulls(1))
-        return pa.table(cells, list(map(str, row)))
 
     def predict_pieces(
         self, file: File, settings: config.Data, skipped: Counter[str]
@@ -255,15 +236,6 @@ class Predictor:
             bounds = centres + [[-1], [1]] * self.radius.at(centres)
         return Forecast(outputs, bounds)
 
-    def each_output(self, inputs: np.ndarray) -> list[np.ndarray]:
-        """Each member's own `[row, output]` standardised values or probabilities."""
-
-        def alone(function: Forward) -> np.ndarray:
-            return np.concatenate([function(block) for block in blocks(inputs)])
-
-        with ThreadPoolExecutor(devices.cores()) as pool:
-            return list(pool.map(alone, self._functions))
-
     def scored(self, checkpoints: Sequence[tuple[Record, int]]) -> "Predictor":
         """With the mean scores of these records, each at an evaluation."""
         means = {
@@ -276,39 +248,6 @@ class Predictor:
         scores = {name: float(mean) for name, mean in means.items() if np.isfinite(mean)}
         return dataclasses.replace(self, scores={**self.scores, **scores})
 
-    def with_own(self, own: Mapping[str, Any]) -> "Predictor":
-        """With the user's own models, if it needs any, once they are seen to be unchanged."""
-        needed = {each.family(own).own_code for each in self.members} - {None}
-        if not needed:
-            return self
-        whole = dataclasses.replace(
-            self, own={name: dataclasses.replace(own[name]) for name in needed}
-        )
-        try:
-            agrees = not self.witness or np.allclose(
-                whole.probe_outputs(), self.witness, 1e-3, 1e-4
-            )
-        except flax.errors.FlaxError:  # its weights have other names or shapes now
-            agrees = False
-        if not agrees:
-            raise UserError(
-                f"The code of the model {', '.join(needed)} has changed since training."
-            )
-        return whole
-
-    def probe_outputs(self) -> list[float]:
-        """A `witness`. Unlike a digest of the code, it outlives versions of JAX."""
-        firsts = {each.family(self.own).own_code: each for each in reversed(self.members)}
-        inputs = 3 * np.sin(np.arange(_WITNESS_ROWS * self.width, dtype=np.float32) ** 1.5)
-        probed = dataclasses.replace(
-            self, members=[firsts[name] for name in sorted(filter(None, firsts))]
-        )
-        return (
-            np.clip(probed.each_output(inputs.reshape(-1, self.width)), -1e30, 1e30)
-            .ravel()
-            .tolist()
-        )
-
     def __getstate__(self) -> dict[str, Any]:
         """Compiled functions cannot be pickled, and are made again when needed."""
         return {name: value for name, value in vars(self).items() if name != "_functions"}
@@ -316,36 +255,3 @@ class Predictor:
     @functools.cached_property
     def _functions(self) -> list[Forward]:
         return [each.load(self.target, self.own) for each in self.members]
-
-
-def _as_cell(value: Any) -> pa.Array:
-    if pd.isna(value):
-        return pa.nulls(1, pa.string())
-    if isinstance(value, np.datetime64 | pd.Period):
-        value = value.start_time if isinstance(value, pd.Period) else pd.Timestamp(value)
-    try:
-        return pa.array([value])
-    except (pa.ArrowException, OverflowError, TypeError):  # as for an integer beyond 64 bits
-        return pa.array([str(value)])
-
-
-def from_study(
-    study: Study,
-    name: str,
-    members: Sequence[Member],
-    radius: Radius | None,
-    own: Mapping[str, Any],
-) -> Predictor:
-    data = study.data
-    estimates = {each.family(own).estimates(study.metric, study.loss) for each in members}
-    return Predictor(
-        name,
-        data.target,
-        study.metric.name,
-        estimates=" or ".join(sorted(estimates)),
-        encodings=used([from_json(each) for each in data.columns]),
-        reading={"encoding": study.config.data.encoding, **data.readings},
-        members=members,
-        radius=radius,
-        notes=[data.caveat] if data.caveat else [],
-    ).with_own(own)
