@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
-from tests.helpers import ROLES, SMALL, make_table
+from tests.helpers import ROLES, ROOT, SMALL, make_table
 from wildtab_jax import api
 from wildtab_jax.baselines.constant import Constant
 from wildtab_jax.core import families, xla
@@ -145,8 +145,10 @@ def filters():
 before = filters()
 import wildtab_jax.api
 assert filters() == before
+wildtab_jax.api.load("tests/formats/workdir_3")
+assert not logging.root.handlers  # or the program's own basicConfig would do nothing
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
 
 
 def test_an_option_that_xla_has_dropped_is_left_out():

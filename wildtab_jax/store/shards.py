@@ -4,47 +4,25 @@ Orbax's cost grows with the number of checkpoints and leaves, far more than with
 shard packs its runs' scores into one array for each dtype, and their weights likewise.
 """
 
-import contextlib
-import functools
-import logging
 import math
 import os
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from orbax.checkpoint import v1 as ocp
 
 from wildtab_jax.core.files import atomic
 from wildtab_jax.core.records import Arrays, Record, Run, RunId, Snapshot
+from wildtab_jax.store.orbax import ocp, quietly
 from wildtab_jax.store.upgrade import name_metrics
 
 # Where each array lies in the packed one of its dtype: name -> [dtype, offset, shape].
 Index = dict[str, Any]
 _SCORES = ("errors", "cells", "radii", "curves")
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """Orbax warns at every save without OCDBT, and logs tracebacks for a write that we report."""
-    failure = str(record.exc_info[1]) if record.exc_info else ""
-    return not re.search("merge of OCDBT|orbax-checkpoint-tmp", record.getMessage() + failure)
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Filters those logs meanwhile, with a filter of its own so that threads do not collide."""
-    loggers, own = list(map(logging.getLogger, ("absl", "asyncio"))), functools.partial(_is_news)
-    for logger in loggers:
-        logger.addFilter(own)
-    try:
-        yield
-    finally:
-        for logger in loggers:
-            logger.removeFilter(own)
 
 
 def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
@@ -74,7 +52,7 @@ def write_shard(path: Path, snapshots: Sequence[Snapshot]) -> None:
     parts = {name: part for name, part in parts.items() if part}
     metadata = {"runs": entries, "checksums": {name: _checksum(parts[name]) for name in parts}}
     try:
-        with _quietly(), atomic(path) as scratch, _context():
+        with quietly(), atomic(path) as scratch, _context():
             ocp.save_checkpointables(scratch, parts, custom_metadata=metadata)
     except (OSError, ValueError) as error:  # TensorStore raises the second for a full disk
         code = re.search(r"(?:os_error_code='|Errno )(\d+)", str(error))
@@ -128,7 +106,7 @@ def _unpack(packed: Arrays, index: Index) -> Arrays:
 
 
 def _read(path: Path) -> tuple[Any, list[Record]]:
-    with _context():
+    with quietly(), _context():
         metadata = ocp.checkpointables_metadata(path).custom_metadata
     packed = _load(path, "scores", metadata)
     return metadata, [
@@ -151,7 +129,7 @@ def _read(path: Path) -> tuple[Any, list[Record]]:
 def _load(path: Path, part: str, metadata: Any) -> Arrays:
     if part not in metadata["checksums"]:
         return {}
-    with _context():
+    with quietly(), _context():
         packed = ocp.load_checkpointables(path, {part: None})[part]
     if _checksum(packed) != metadata["checksums"][part]:
         raise ValueError(f"{path} has changed since it was written")
