@@ -144,6 +144,8 @@ def test_totals_that_do_not_add_up_are_skipped_only_on_request(trained):
     rows = [ROW, ROW | {"brand": "Total"}, ROW, ROW | {"brand": "Average"}]
     assert len(predict(trained, rows)) == 4
     assert predict(trained, rows, totals="skip") == predict(trained, [ROW, ROW])
+    with pytest.raises(api.UserError, match="Drop the totals first"):
+        api.load_predictor(trained / "export").predict(pd.DataFrame(rows), {"data.totals": "skip"})
 
 
 @pytest.mark.parametrize(

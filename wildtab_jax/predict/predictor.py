@@ -133,8 +133,14 @@ class Predictor:
         """Just the columns that `predict` adds to `data`, by name."""
         reading = config.Data(**config.parse_reading(settings or {}))
         try:
+            skipped: Counter[str] = Counter()
             file = open_frame(as_table(data, self.inputs) if isinstance(data, Mapping) else data)
-            pieces = [added for _, added in self.predict_pieces(file, reading, Counter())]
+            pieces = [added for _, added in self.predict_pieces(file, reading, skipped)]
+            if skipped.total():
+                raise UserError(
+                    "data.totals=skip would drop a row, but each gets a prediction here. Drop the "
+                    "totals first, or leave that setting out."
+                )
         except ForkError:  # no fault of the rows'
             raise
         except UserError as error:
