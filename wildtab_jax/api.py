@@ -78,17 +78,17 @@ class Report:
 
     @functools.cached_property
     def results(self) -> pd.DataFrame:
-        """As in results.csv."""
+        """Each method's mean score and standard error by rule, split and metric: results.csv."""
         return self._results.summary()
 
     @functools.cached_property
     def runs(self) -> pd.DataFrame:
-        """As in runs.csv."""
+        """A line for each run, with its hyperparameters, status and scores: runs.csv."""
         return self._results.runs(self.selection)
 
     @functools.cached_property
     def splits(self) -> pd.DataFrame:
-        """As in splits.parquet. `row` is a position, for `DataFrame.iloc`."""
+        """Each row's split and domain: splits.parquet. `row` is a position, for `iloc`."""
         return read_splits(self.workdir)
 
     @functools.cached_property
@@ -121,7 +121,7 @@ class Report:
 
     @functools.cached_property
     def figures(self) -> dict[str, Figure]:
-        """Those of report.html, by name."""
+        """The figures of report.html, by name."""
         return page.draw_figures(self._results, self.selection, self.metric)
 
     @functools.cached_property
@@ -131,7 +131,7 @@ class Report:
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        """The one that `wildtab predict` would use."""
+        """The predictor that `wildtab predict` would use."""
         return load_predictor(self.workdir, own=self._own)
 
     def __repr__(self) -> str:
@@ -266,7 +266,7 @@ def load_predictor(
     selection: str | None = None,
     own: Own = (),
 ) -> Predictor:
-    """From an export or a workdir. By default it is the recommended one, if there is one.
+    """The predictor of an export or a workdir: by default the recommended one, if there is one.
 
     Args:
         method: An objective or baseline, whose chosen runs are averaged over the seeds.
@@ -292,7 +292,17 @@ def predict(
     draw: int | None = None,
     selection: str | None = None,
 ) -> None:
-    """From file to file, in bounded memory. The predictor is chosen as in `load_predictor`."""
+    """Writes the rows of `input` to `output` with their predictions, in bounded memory.
+
+    Args:
+        workdir: The folder of a search or an export.
+        input: A file, a folder or a glob.
+        output: A .csv, .tsv or .parquet file.
+        settings: How to read the cells, as in `{"data.unit.humidity": "%"}`.
+        overwrite: Whether `output` may replace a file that predict did not write.
+        method: An objective or baseline, in place of the recommended predictor. `seed`, `draw`
+            and `selection` choose among its runs.
+    """
     if not isinstance(input, str | os.PathLike):
         raise UserError("predict takes files. For a DataFrame, use load_predictor(...).predict.")
     paths = user_path(workdir), os.fspath(input), user_path(output)

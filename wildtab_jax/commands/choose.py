@@ -32,7 +32,7 @@ class RunFilter(NamedTuple):
 
 
 def load_predictor(folder: Path, wanted: RunFilter, own: Mapping[str, Any]) -> Predictor:
-    """From an export, or from a workdir. Of a backtest, it takes the latest fold."""
+    """The `wanted` predictor of an export or a workdir. Of a backtest, it is the latest fold's."""
     narrowed = wanted._replace(method=None) != RunFilter()
     if (folder / DESCRIPTION).exists():
         predictor = read_predictor(folder)

@@ -27,7 +27,7 @@ _LEAST_ROWS = 30
 
 
 def ensure_diagnosis(workdir: Path, study: Study, dataset: Dataset, own: Mapping) -> None:
-    """Of the model that `wildtab predict` would use, if the search has a usable one."""
+    """Stores the diagnosis of the model that `wildtab predict` would use, if there is none yet."""
     if read_diagnosis(workdir, study):
         return
     try:
@@ -56,7 +56,10 @@ def ensure_diagnosis(workdir: Path, study: Study, dataset: Dataset, own: Mapping
 def with_profile(
     predictor: Predictor, dataset: Dataset, config: Config, held_out: HeldOut | None = None
 ) -> Predictor:
-    """For a model trained on the whole `dataset`. Without `held_out` rows, its promises stay."""
+    """The predictor with a profile of `dataset`, on all of which it was trained.
+
+    Its promises come from the `held_out` rows, and without those they stay as they were.
+    """
     profile = _profile(predictor, dataset, config)
     promises = dict(predictor.profile.promises) if predictor.profile else {}
     if held_out:
@@ -71,7 +74,7 @@ def with_profile(
 
 
 def diagnose_folds(predictor: Predictor, dataset: Dataset, held_out: HeldOut) -> Diagnosis:
-    """Of a model from `with_profile`, going by the recipe's folds."""
+    """The diagnosis of a predictor that has a profile, from the rows that its folds held out."""
     assert predictor.profile
     rows, is_known = _held_out_rows(predictor, dataset, held_out), held_out.is_known
     profile, when = predictor.profile, ""
@@ -137,7 +140,10 @@ def _diagnose(
 
 
 def _search_promises(by_split: Mapping[str, Promise]) -> dict[str, Promise]:
-    """Outside a backtest, the only later rows that a search scores are test_out's."""
+    """The promises for new and for known sources, from those of a search's splits.
+
+    Outside a backtest, the only later rows that a search scores are test_out's.
+    """
     inside, outside = by_split["test_in"], by_split["test_out"]
     known = by_split.get("test_later", inside)
     if "test_later" not in by_split and outside.period_length and outside.error > inside.error:

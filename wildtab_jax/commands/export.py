@@ -39,7 +39,14 @@ def export(
     data: str | Frame | None,
     onnx: bool = False,
 ) -> Predictor:
-    """`data` is the table to refit on, if it is not where the search found it."""
+    """Writes a predictor to the new folder `output`, and returns it.
+
+    Args:
+        model: A predictor, or the folder of a search or an export.
+        refit: Whether first to train it again on every row.
+        data: The table to refit on, if it is not where the search found it.
+        onnx: Whether to add `model.onnx`.
+    """
     check_new_folder(output)
     if onnx and not all(map(importlib.util.find_spec, _ONNX_MODULES)):
         raise UserError('--onnx needs more packages. Install them with: pip install ".[onnx]"')
@@ -97,7 +104,7 @@ def _describe_onnx(predictor: Predictor, output: Path, console: Console) -> None
 
 
 def _fit_again(study: Study, data: str | Frame | None, output: Path, console: Console) -> Predictor:
-    """The whole recipe. A column that the search ignored gets another chance."""
+    """Runs the recipe on every row. A column that the search ignored gets another chance."""
     # A plain export should not wait for the trainer to be imported.
     from wildtab_jax.commands.fit import fit_dataset
     from wildtab_jax.recipe.recommended import share_of_work

@@ -72,7 +72,7 @@ class Band:
 
 @dataclasses.dataclass(frozen=True)
 class Calibration:
-    """For classes it has `sharpness`, and for a number the rest.
+    """Corrects a blend. Classes use `sharpness`, and a numeric target the other fields.
 
     Attributes:
         sharpness: The powers that probabilities are raised to.
@@ -88,7 +88,7 @@ class Calibration:
     highs: Sequence[float] = ()
 
     def apply(self, blended: np.ndarray, is_known: np.ndarray) -> np.ndarray:
-        """From and to `[row, output]` values or probabilities."""
+        """`[row, output]` values raised to the floor, or probabilities sharpened."""
         if blended.shape[1] == 1:
             return blended if self.floor is None else np.maximum(blended, self.floor)
         new, known = self.sharpness

@@ -44,7 +44,7 @@ class Radius(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """For some rows.
+    """The predictions and intervals of some rows.
 
     Attributes:
         outputs: `[row, output]` standardised values or probabilities.
@@ -71,7 +71,7 @@ class Predictor:
         witness: What its networks of the user's own code give for a fixed input.
         radius: Of its intervals, unless the recipe has given it a `calibration`.
         offset: Added to the standardised prediction, by the first version of the recipe.
-        own: That code, by name. It is never stored.
+        own: The user's own models, by name. They are never stored.
         profile: What `wildtab check` sets new rows against, if that is known.
     """
 
@@ -188,7 +188,7 @@ class Predictor:
         return self.forecast(inputs).outputs
 
     def forecast(self, inputs: np.ndarray) -> Forecast:
-        """From encoded inputs."""
+        """The predictions and intervals for `[row, input]` encoded rows."""
         parts = [Forecast(np.zeros((0, self.target.outputs)), np.zeros((2, 0)))]
         forecast = functools.partial(self._forecast, self._functions)
         if len(pieces := blocks(inputs)) == 1:
@@ -203,7 +203,7 @@ class Predictor:
         return np.ones(len(inputs), np.bool_) if source is None else inputs[:, source] > 0
 
     def in_units(self, values: np.ndarray) -> np.ndarray:
-        """From standardised values. Rounding must not take one that is on the floor off it."""
+        """Standardised values in the target's units. One on the floor gives exactly 0."""
         floor = self.calibration and self.calibration.floor
         scaled = self.target.mean + self.target.scale * values
         return scaled if floor is None else np.where(values <= floor, 0, np.maximum(scaled, 0))
@@ -217,12 +217,12 @@ class Predictor:
         return self.combine(block, predictions)
 
     def _shares(self, is_known: np.ndarray) -> np.ndarray:
-        """`[member, row]`."""
+        """`[member, row]` weights in the blend, by whether each row's source is known."""
         pairs = np.array([each.shares for each in self.members])
         return np.where(is_known, pairs[:, 1:], pairs[:, :1])
 
     def combine(self, block: np.ndarray, predictions: np.ndarray) -> Forecast:
-        """From encoded rows and their `[member, row, output]` predictions.
+        """Blends and calibrates the `[member, row, output]` predictions for a block of rows.
 
         The ONNX export runs this too, on arrays that record it, so it never branches on a value.
         """
@@ -243,7 +243,7 @@ class Predictor:
         return Forecast(outputs, bounds)
 
     def scored(self, checkpoints: Sequence[tuple[Record, int]]) -> "Predictor":
-        """With the mean scores of these records, each at an evaluation."""
+        """A copy with the mean scores of these records, each at its given evaluation."""
         means = {
             f"{split}_{name}": np.mean(
                 [record.metrics[split].get(name, values * np.nan)[at] for record, at in checkpoints]

@@ -28,7 +28,13 @@ class Written(NamedTuple):
 def predict_files(
     predictor: Predictor, source: str, output: Path, reading: Mapping[str, Any], overwrite: bool
 ) -> Written:
-    """`reading` overrides how the training table was read."""
+    """Writes the rows of `source` to `output` with their predictions, and says what it wrote.
+
+    Args:
+        source: A file, a folder or a glob.
+        reading: Fields of `Data` that override how the training table was read.
+        overwrite: Whether `output` may replace a file that predict did not write.
+    """
     files = find_files(source, "--input")
     settings = Data(**{"encoding": predictor.reading["encoding"], **reading})
     check_output(output, files, overwrite)

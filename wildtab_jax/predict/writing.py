@@ -57,7 +57,7 @@ def _format(path: Path) -> str:
 
 @contextlib.contextmanager
 def table_writer(path: Path) -> Iterator[Callable[[pa.Table, Path], None]]:
-    """The first piece settles the columns."""
+    """Gives a function that appends a piece, read from a named file. The first sets the columns."""
     separator, schema, parquet = _SEPARATORS.get(_format(path)), None, None
 
     def write(table: pa.Table, source: Path) -> None:
@@ -113,7 +113,7 @@ def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _only_digits(text: pa.ChunkedArray) -> bool:
-    """Most columns are, and a look at their bytes spares them two searches by pattern."""
+    """Whether all cells are plain numbers. A look at the bytes spares two searches by pattern."""
     return not any(
         bytes(each.buffers()[2] or b"").translate(None, b"0123456789.-") for each in text.chunks
     )
