@@ -56,8 +56,13 @@ class Member(Network):
             jnp.clip(each, *self.get_variable("constants", name))
             for name, each in (("range", features), ("measures_range", measures))
         )
-        waves = sine(measures[:, None] * rates + phases, 0.0) * self.get_variable("constants", "on")
-        parts = held * scales * deep, own[:, :_EMBEDDING], waves.reshape(len(x), -1)
+        # Copied side by side, since XLA does not vectorise a loop with a `tile` or a `reshape`.
+        measures, on = (
+            jnp.concatenate([each] * len(rates), axis=-1)
+            for each in (measures, self.get_variable("constants", "on"))
+        )
+        waves = sine(measures * rates.ravel() + phases.ravel(), 0.0) * on
+        parts = held * scales * deep, own[:, :_EMBEDDING], waves
         hidden = nn.silu(Linear(self.width, name="first")(jnp.concatenate(parts, axis=1)))
         hidden = nn.silu(Linear(self.width, name="second")(hidden))
         if train:
