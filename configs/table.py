@@ -5,7 +5,7 @@
 
 With `fit` and `--output=DIR` it trains one model on every row instead, as docs/fit.md describes.
 
-Runs take 2,000 steps, or up to 10,000 on a large table: a few minutes on two cores, or up to ten.
+Runs take 2,000 steps, which is a few minutes on two cores, or up to 10,000 on a large table.
 """
 
 from ml_collections import ConfigDict

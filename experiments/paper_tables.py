@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.core.metrics import METRICS
+from wildtab_jax.predict.writing import inert
 from wildtab_jax.report import numbers
 
 _KEY = ["data", "model", "objective", "train_fraction", "selection", "split"]
@@ -44,7 +46,9 @@ def write(stem: Path, title: str, rows: Sequence[Row], splits: Sequence[str]) ->
 
     if caveats:
         long["note"] = " ".join(caveats)
-    long.map(_inert).to_csv(stem.with_suffix(".csv"), index=False)
+    texts = long.select_dtypes("str")
+    long = long.assign(**{name: inert(pa.array(texts[name])).to_pylist() for name in texts})
+    long.to_csv(stem.with_suffix(".csv"), index=False)
     stem.with_suffix(".md").write_text(_markdown(caption, wide), encoding="utf-8")
     stem.with_suffix(".tex").write_text(_latex(caption, wide), encoding="utf-8")
 
@@ -110,11 +114,6 @@ def _budget(results: Results) -> str:
         f"{results.study.config.search.draws} draws, {results.seeds} seeds, "
         f"{settings['train.steps']:,} steps"
     )
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell
 
 
 def _markdown(caption: str, table: pd.DataFrame) -> str:

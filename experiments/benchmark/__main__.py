@@ -30,6 +30,7 @@ SECTIONS = {
     "commands": commands.commands,
     "compiling": commands.compiling,
     "reading": commands.reading,
+    "fitting": commands.fitting,
     "opening": commands.opening,
     "scaling": commands.scaling,
 }

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from experiments import serving
 from experiments.benchmark import training
-from experiments.benchmark.tables import MIXED, NUMBERS, WIDE, table_file
+from experiments.benchmark.tables import KINDS, MIXED, NUMBERS, WIDE, table_file
 from experiments.benchmark.training import Options, Section, Shape
 from wildtab_jax.core import devices
 from wildtab_jax.data.bundled import FLIGHTS
@@ -133,13 +134,35 @@ def reading(options: Options) -> Section:
         ("erm", 1, "csv"),
         ("erm", 10_000_000, "csv"),
         ("erm", 10_000_000, "parquet"),
-        ("recommended", 1_000_000, "csv"),
+        ("recommended", 10_000_000, "csv"),
     ):
         source, output = table_file(folder, size, suffix), folder / f"out.{suffix}"
         flags = f"--workdir={model}", f"--method={method}", f"--input={source}"
         beside_pandas(f"predict by {method}", source, "predict", *flags, f"--output={output}")
         output.unlink()
     yield "Large files", pd.DataFrame(rows)
+
+
+def fitting(options: Options) -> Section:
+    """`fit`, and then what users do with its model, on the table that it was fitted on."""
+    rows = []
+    for size, kind in ((300, MIXED), (50_000, MIXED), (3_000_000, MIXED), (5000, WIDE)):
+        table, row = table_file(options.folder, size, "csv", kind), {"": f"{size:,} rows, {kind}"}
+        with _scratch(options) as folder:
+            model, served = f"--workdir={folder / 'model'}", folder / "served"
+            for title, *flags in (
+                ("fit", "fit", *_describe(table), f"--output={folder / 'model'}"),
+                ("predict", "predict", model, f"--input={table}", f"--output={folder / 'out.csv'}"),
+                ("check", "check", model, f"--input={table}", f"--output={folder / 'check'}"),
+                ("export --onnx", "export", model, "--onnx", f"--output={served}"),
+            ):
+                cost = run(folder / "cache", *_WILDTAB, *flags)
+                row[title] = f"{cost.seconds:.1f} s, {cost.gigabytes:.1f} GB"
+            batch = KINDS[kind](min(size, 50_000))
+            for name, (milliseconds, rate) in serving.speeds(served, batch).items():
+                row[name] = f"{milliseconds:.2f} ms, {rate:,.0f} rows/s"
+        rows.append(row)
+    yield "Fitting and serving", pd.DataFrame(rows)
 
 
 def opening(options: Options) -> Section:
@@ -183,7 +206,11 @@ def _scratch(options: Options) -> Iterator[Path]:
         yield Path(name)
 
 
-def _search(table: Path, workdir: Path) -> list[str]:
+def _describe(table: Path) -> list[str]:
     fields = {"path": table, "target": "y", "source": "site", "time": "day"}
     flags = [f"--config.data.{name}={value}" for name, value in fields.items()]
-    return ["--config=configs/table.py", f"--workdir={workdir}", *flags]
+    return ["--config=configs/table.py", *flags]
+
+
+def _search(table: Path, workdir: Path) -> list[str]:
+    return [*_describe(table), f"--workdir={workdir}"]
