@@ -259,9 +259,20 @@ jax.jit(lambda x: x + 1)(numpy.ones(int(sys.argv[1])))
         return set(tmp_path.rglob("*-cache"))
 
     (first,) = entries_after_compiling(1)
-    first.with_name(first.name.replace("-cache", "-atime")).unlink()
-    (second,) = entries_after_compiling(2)
-    assert entries_after_compiling(1) == {first, second}
+    whole = first.read_bytes()
+    first.write_bytes(whole[:50])
+    assert entries_after_compiling(1) == {first}
+    first.write_bytes(b"")
+    assert entries_after_compiling(1) == {first} and first.stat().st_size > 50
+
+
+def test_the_compilation_cache_keeps_what_was_used_last(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "_CACHE_BYTES", 25)
+    for name, times in {"old": (1, 1), "read again": (4, 1), "new": (3, 3), "next": (2, 2)}.items():
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, times)
+    devices._prune(tmp_path)
+    assert {each.name for each in tmp_path.iterdir()} == {"read again", "new"}
 
 
 def test_a_cache_that_cannot_be_written_is_not_hidden(monkeypatch):

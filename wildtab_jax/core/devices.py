@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import jax
 import joblib
 import psutil
-from filelock import FileLock
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from wildtab_jax.core.errors import UserError
@@ -19,7 +18,7 @@ from wildtab_jax.core.files import cache_folder
 
 JAX_MEMORY_SHARE = 0.75  # of a GPU, which a process takes by default
 TPU_PRECISIONS = "float32", "bfloat16"
-_CACHE_BYTES, _CACHE_LOCK_SECONDS = 2**30, 10
+_CACHE_BYTES = 2**30
 _GPU_FILES = ("nvidia[0-9]*", "kfd")  # NVIDIA's and AMD's drivers make these in /dev
 _LANE = "lane"
 
@@ -127,29 +126,28 @@ def cache_compilations() -> None:
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         try:
             folder = cache_folder("compiled")
-            _remove_broken_entries(folder)
+            with contextlib.suppress(FileNotFoundError):  # another process is pruning it
+                _prune(folder)
         except OSError:
             return  # only start-up time is lost
         jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # JAX compiles as if an entry that it cannot read were absent.
     warnings.filterwarnings("ignore", "Error reading persistent compilation cache")
 
 
-def _remove_broken_entries(folder: Path) -> None:
-    """JAX writes an entry and then its time of use. While a time is missing, it saves none."""
+def _prune(folder: Path) -> None:
+    """Keeps the programs that were used last, and none that a kill or a full disk left empty.
 
-    def broken() -> list[str]:
-        names = {path.name for path in folder.iterdir()}
-        entries = (name for name in names if name.endswith("-cache"))
-        return [name for name in entries if name.removesuffix("cache") + "atime" not in names]
-
-    if broken():
-        # Under JAX's own lock, since another process may be between its two writes.
-        with FileLock(folder / ".lockfile", timeout=_CACHE_LOCK_SECONDS):
-            for name in broken():
-                (folder / name).unlink()
+    JAX's own limit would read the whole folder again for every program that it saves.
+    """
+    with os.scandir(folder) as listing:
+        entries = [(entry.stat(), entry.path) for entry in listing]
+    total = 0
+    for about, path in sorted(entries, key=lambda pair: -max(pair[0].st_atime, pair[0].st_mtime)):
+        total += about.st_size
+        if total > _CACHE_BYTES or not about.st_size:
+            os.remove(path)
 
 
 def put_by_lane(tree: Any) -> Any:
