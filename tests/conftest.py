@@ -7,7 +7,8 @@ import pytest
 import submitit  # noqa: F401  Its import closes log streams, so it must precede pytest's own.
 
 from tests.helpers import Project, assert_matches
-from wildtab_jax.core import devices
+from wildtab_jax.core import devices, xla
+from wildtab_jax.trainer import programs
 
 # Many tests are of what holds on a CPU alone, so they use an accelerator only if asked to.
 jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
@@ -24,8 +25,25 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WILDTAB_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("COLUMNS", "100")
-        devices.cache_compilations()  # many tests compile the same few programs
+        # Many tests compile the same few programs, so all the workers share them.
+        base = tmp_path_factory.getbasetemp()
+        compiled = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", compiled)
+        jax.config.update("jax_compilation_cache_dir", compiled)
+        devices.cache_compilations()
         yield
+
+
+@pytest.fixture(scope="module")
+def unoptimised():
+    """Compiles training steps quickly, for a file that tests nothing about a CPU's rounding."""
+    with pytest.MonkeyPatch.context() as patch:
+        compile_plainly = functools.partial(jax.jit, compiler_options=xla.known(xla.FAST_COMPILE))
+        patch.setattr(
+            xla, "compile_ahead", lambda f, shapes, _: compile_plainly(f).lower(*shapes).compile()
+        )
+        yield
+    programs._compile.cache_clear()
 
 
 @pytest.fixture

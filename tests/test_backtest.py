@@ -8,6 +8,8 @@ from tests.helpers import make_config, make_table
 from wildtab_jax import api
 from wildtab_jax.data.load import load_folds
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 SETTINGS = {"data.folds": 3, "objectives": "erm,irm", "recommend": True}
 
 

@@ -8,6 +8,8 @@ from experiments import paper, paper_tables, trial
 from tests.helpers import ROLES, SMALL, make_table
 from wildtab_jax.analysis.results import load_results
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 NAME = "=1+1 <b>50%_a $x$"
 
 
@@ -18,7 +20,8 @@ def command(folder, *words, **settings):
     del fields["baselines"], fields["search.space.layers"]
     places = [f"--runs={folder / 'runs'}", f"--output={folder / 'out'}"]
     overrides = [f"--config.{name}={value}" for name, value in fields.items()]
-    return paper.main([*words, "--data=configs/table.py", "--quick", *places, *overrides])
+    small = "--quick", "--transformer", "1", "8"
+    return paper.main([*words, "--data=configs/table.py", *small, *places, *overrides])
 
 
 @pytest.fixture(scope="module")

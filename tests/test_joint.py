@@ -18,7 +18,7 @@ from wildtab_jax.spaces import uniform, whole
 from wildtab_jax.sweep import sizing
 from wildtab_jax.trainer.scoring import masked_sums
 
-pytestmark = pytest.mark.usefixtures("wide")
+pytestmark = pytest.mark.usefixtures("wide", "unoptimised")
 
 TWENTY = {"train.steps": 20, "train.evaluations": 3, "search.space.lr": 0.003}
 # Under MAE a gradient can cancel down to its rounding, which Adam then follows at full speed.

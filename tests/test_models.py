@@ -34,7 +34,7 @@ def small(model, **settings):
     ("model", "task"),
     [("mlp_plr", "regression"), ("mlp_t_lr", "classification"), ("ft_transformer", "regression")],
 )
-def test_every_objective_trains_each_model(model, task):
+def test_every_objective_trains_each_model(wide, model, task):
     table = make_table()
     table = table.assign(y=np.sign(table["a"])) if task == "classification" else table
     pins = {f"search.space.{name}_weight": 1e-4 for name in ("irm", "ib", "vrex", "adv", "penalty")}

@@ -10,6 +10,8 @@ from wildtab_jax import api
 from wildtab_jax.analysis.ratios import Ratio, Runs, compare, expected_error, joint_intervals
 from wildtab_jax.analysis.verdict import outcome
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def runs_of(scores, errors, draws):
     """On one source and one period."""
