@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 
 import hypothesis
@@ -12,6 +13,9 @@ from wildtab_jax.trainer import programs
 
 # Many tests are of what holds on a CPU alone, so they use an accelerator only if asked to.
 jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
+# Compiling is most of the suite's time. Training, scoring and predicting set their own level.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+gc.set_threshold(50_000)  # as the command does
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None

@@ -141,13 +141,11 @@ def _prune(folder: Path) -> None:
 
     JAX's own limit would read the whole folder again for every program that it saves.
     """
-    with os.scandir(folder) as listing:
-        entries = [(entry.stat(), entry.path) for entry in listing]
-    total = 0
+    entries, total = [(path.stat(), path) for path in folder.iterdir()], 0
     for about, path in sorted(entries, key=lambda pair: -max(pair[0].st_atime, pair[0].st_mtime)):
         total += about.st_size
         if total > _CACHE_BYTES or not about.st_size:
-            os.remove(path)
+            path.unlink()
 
 
 def put_by_lane(tree: Any) -> Any:

@@ -11,6 +11,8 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from wildtab_jax.core.forks import check_jax_survives
 
 FAST_PROGRAM: dict[str, Any] = {
+    # The default, kept even where XLA_FLAGS lowers it for programs that run only once.
+    "xla_backend_optimization_level": 3,
     # XLA otherwise stops at 256 bits, even on processors with AVX-512.
     "xla_cpu_prefer_vector_width": 512,
     # Lets it see that the weights can be updated in place.
