@@ -245,7 +245,7 @@ def shapes(options: Options) -> Section:
 def models(options: Options) -> Section:
     embedded = Shape(rows=50_000, steps=1000, draws=12, seeds=1)
     cases = [(name, embedded, short) for name in ("mlp_plr", "mlp_t_lr") for short in (False, True)]
-    cases.append(("ft_transformer", embedded._replace(width=None, steps=30, draws=4), False))
+    cases.append(("ft_transformer", embedded._replace(width=None, steps=150, draws=4), False))
     rows = []
     for model, shape, short in cases:
         plan = plan_for(shape, options, model=model, short=short)
