@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
+from wildtab_jax.core import xla
 from wildtab_jax.core.records import Arrays, Run
-from wildtab_jax.layers import Linear, dropout
+from wildtab_jax.layers import Linear, affine, dropout
 from wildtab_jax.members.family import MemberFamily, Size
 from wildtab_jax.members.link import best_constant
 from wildtab_jax.members.problem import Problem
@@ -56,14 +57,14 @@ class Member(Network):
             jnp.clip(each, *self.get_variable("constants", name))
             for name, each in (("range", features), ("measures_range", measures))
         )
-        # Copied side by side, since XLA does not vectorise a loop with a `tile` or a `reshape`.
-        measures, on = (
-            jnp.concatenate([each] * len(rates), axis=-1)
-            for each in (measures, self.get_variable("constants", "on"))
-        )
-        waves = sine(measures * rates.ravel() + phases.ravel(), 0.0) * on
-        parts = held * scales * deep, own[:, :_EMBEDDING], waves
-        hidden = nn.silu(Linear(self.width, name="first")(jnp.concatenate(parts, axis=1)))
+        # The waves lie between two products, since XLA does not vectorise a loop that also copies.
+        spread = (np.eye(self.measures, dtype=np.float32)[:, None] * rates).reshape(-1, rates.size)
+        waves = sine(measures @ spread + phases.ravel(), 0.0)
+        plain = jnp.concatenate([held * scales * deep, own[:, :_EMBEDDING]], axis=1)
+        kernel, bias = Linear(self.width, name="first").weights((plain.shape[1] + rates.size,))
+        of_plain, of_waves = jnp.split(kernel, [plain.shape[1]])
+        on = jnp.broadcast_to(self.get_variable("constants", "on"), rates.shape).reshape(-1, 1)
+        hidden = nn.silu(affine(plain, of_plain, bias) + xla.matmul(waves, of_waves * on))
         hidden = nn.silu(Linear(self.width, name="second")(hidden))
         if train:
             hidden = dropout(hidden, hparams["dropout"], dropout_key)

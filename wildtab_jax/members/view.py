@@ -85,7 +85,7 @@ def fit_view(inputs: np.ndarray, layout: Layout, keep: np.ndarray, may_bend: boo
 
 def apply_view(view: Arrays, inputs: np.ndarray) -> np.ndarray:
     """From encoded rows to `[row, feature]` in float32."""
-    plain, (zero, knee, mean, scale) = inputs[:, view["keep"]], view["bends"]
+    plain, (zero, knee, mean, scale) = inputs.take(view["keep"], axis=1), view["bends"]
     values = np.maximum(_unsquashed(plain[:, view["bent"]]) - zero, 0)
     plain[:, view["bent"]] = (np.arcsinh(values / knee) - mean) / scale
     times = np.zeros((len(inputs), 2))
