@@ -1,4 +1,4 @@
-"""Single calls from Python: penalties, scoring, saving and predicting, each beside its floor."""
+"""Single calls from Python: penalties, scoring and saving, each beside its floor."""
 
 import functools
 import tempfile
@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from experiments.benchmark import training
-from experiments.benchmark.tables import made_up_table
 from experiments.benchmark.training import Options, Section
 from experiments.random_data import Shape
-from wildtab_jax import api, penalties
+from wildtab_jax import penalties
 from wildtab_jax.store.checkpoints import Checkpoints
 from wildtab_jax.sweep.pool import train_to_end
 
@@ -36,7 +35,6 @@ def calls(options: Options) -> Section:
         for name, call, least in (
             *_penalties(rate),
             *_scoring_and_saving(options, rate, Path(folder)),
-            *_predicting(rate, Path(folder)),
         ):
             taken = min(seconds_for(call) for _ in range(options.rounds))
             rows.append(
@@ -86,20 +84,3 @@ def _scoring_and_saving(options: Options, rate: float, folder: Path) -> Iterator
         write,
     )
     yield f"loading {size}", lambda: Checkpoints(folder / "0").snapshots(snapshots), read
-
-
-def _predicting(rate: float, folder: Path) -> Iterator[Case]:
-    table = made_up_table(200_000)
-    settings = {"search.draws": 20, "search.seeds": 1, "train.steps": 300, "baselines": ()}
-    roles = {"target": "y", "source": "site", "time": "day"}
-    report = api.compare(
-        table, **roles, workdir=folder / "search", objectives=["erm"], settings=settings, quiet=True
-    )
-    members = report.predictor.members
-    weights = sum(array.size for each in members for array in each.weights.values())
-    for rows in (table.head(1), table):
-        least = max(
-            2 * len(rows) * weights / rate, seconds_for(functools.partial(rows.assign, added=0))
-        )
-        name = f"predicting {len(rows):,} rows with {len(members)} networks"
-        yield name, functools.partial(report.predictor.predict, rows), least
