@@ -90,12 +90,14 @@ class _Block(nn.Module):
         tokens = given.tokens() if isinstance(given, Lines) else given
         normed = tokens if is_first else _layer_norm("attention_norm")(tokens)
         width = tokens.shape[-1]
-        weights = (Linear(width, zero_bias=True, name=name).weights((width,)) for name in "qkv")
+        query, key, value = (
+            Linear(width, zero_bias=True, name=name).weights((width,)) for name in "qkv"
+        )
 
         def drop(x: jax.Array, rate: str) -> jax.Array:
             return dropout(x, hparams[rate], self.make_rng("dropout")) if train else x
 
-        attention = Attention(*weights, self.heads, lambda x: drop(x, "attention_dropout"))
+        attention = Attention(query, key, value, self.heads, lambda x: drop(x, "attention_dropout"))
         if self.is_last:
             tokens, mixed = tokens[:, :1], attention.of_first_token(normed)[:, None]
         elif isinstance(given, Lines):
