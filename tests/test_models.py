@@ -202,7 +202,7 @@ def test_the_rearrangements_of_attention_give_its_result(heads):
     assert_close(found(Attention.of_lines), found(lambda own, x: own.of_tokens(x.tokens())))
     assert_close(
         found(lambda own, x: own.of_first_token(x.tokens())),
-        found(lambda own, x: own.of_tokens(x.tokens())[:, 0]),
+        found(lambda own, x: own.of_tokens(x.tokens(), 1)[:, 0]),
     )
 
 

@@ -71,10 +71,15 @@ def compile_ahead(function: Callable, shapes: tuple, one_core: bool = False) -> 
     return lowered.compile(known(_WITHOUT_TRITON))
 
 
+def is_for_cpu() -> bool:
+    """Whether what is being traced will run on a CPU's cores, and not in a joint program."""
+    return jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty
+
+
 def matmul(rows: jax.Array, kernel: jax.Array) -> jax.Array:
     """`rows @ kernel`, for matrices or stacks of them, in the forms that XLA's CPU kernels take."""
     precision = jax.default_matmul_precision.value
-    if jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty:
+    if is_for_cpu():
         if precision == BFLOAT16 and kernel.shape[-1] >= _LEAST_BFLOAT16_WIDTH:
             return _rounded_product(rows, kernel)
         fits_in_cache = rows.ndim == 2 and rows.size <= 2**14

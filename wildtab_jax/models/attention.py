@@ -40,13 +40,14 @@ class Attention(NamedTuple):
     heads: int
     dropout: Callable[[jax.Array], jax.Array]
 
-    def of_tokens(self, tokens: jax.Array) -> jax.Array:
-        """From `[row, token, width]` to `[row, token, head, place]`."""
-        rows = tokens.reshape(-1, tokens.shape[-1])
-        queries, keys, values = (
-            self._by_head(affine(rows, *each).reshape(tokens.shape))
-            for each in (self.query, self.key, self.value)
-        )
+    def of_tokens(self, tokens: jax.Array, count: int | None = None) -> jax.Array:
+        """From `[row, token, width]` to the first `count` tokens' `[row, token, head, d]`."""
+
+        def project(x: jax.Array, weights: Weights) -> jax.Array:
+            return self._by_head(affine(x.reshape(-1, x.shape[-1]), *weights).reshape(x.shape))
+
+        queries = project(tokens[:, :count], self.query)
+        keys, values = project(tokens, self.key), project(tokens, self.value)
         weights = self._weigh(jnp.einsum("rqhd,rkhd->rhqk", queries, keys))
         return jnp.einsum("rhqk,rkhd->rqhd", weights, values)
 

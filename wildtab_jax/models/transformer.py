@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from wildtab_jax.core import xla
 from wildtab_jax.core.errors import UserError
 from wildtab_jax.layers import Linear, dropout, uniform
 from wildtab_jax.models.attention import Attention, Lines
@@ -43,11 +44,10 @@ class FTTransformer(Network):
 
     @nn.nowrap
     def multiplications(self, inputs: int) -> int:
-        tokens, layer = inputs + 1, self.width**2
-        whole = tokens * (8 * layer + 2 * tokens * self.width)
-        last = 8 * layer + 2 * self.heads * tokens * self.width
-        # The first block's queries, keys and values cost nothing for each row.
-        return (self.blocks - 1) * whole + last - (3 * tokens * layer if self.blocks > 1 else 0)
+        tokens = inputs + 1
+        keys_and_values = 2 * tokens * self.width**2
+        each_query = 6 * self.width**2 + 2 * tokens * self.width
+        return self.blocks * keys_and_values + ((self.blocks - 1) * tokens + 1) * each_query
 
     @nn.nowrap
     def weights(self, inputs: int) -> int:
@@ -98,12 +98,16 @@ class _Block(nn.Module):
             return dropout(x, hparams[rate], self.make_rng("dropout")) if train else x
 
         attention = Attention(query, key, value, self.heads, lambda x: drop(x, "attention_dropout"))
-        if self.is_last:
-            tokens, mixed = tokens[:, :1], attention.of_first_token(normed)[:, None]
+        count = 1 if self.is_last else None
+        if not xla.is_for_cpu():  # a GPU compiles the rearrangements slowly, into more kernels
+            mixed = attention.of_tokens(normed, count)
+        elif self.is_last:
+            mixed = attention.of_first_token(normed)
         elif isinstance(given, Lines):
             mixed = attention.of_lines(given)
         else:
             mixed = attention.of_tokens(normed)
+        tokens = tokens[:, :count]
         mixed = mixed.reshape(tokens.shape)
         if self.heads > 1:
             mixed = Linear(width, zero_bias=True, name="out")(mixed)
