@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
-import pyarrow as pa
 
 from wildtab_jax.analysis.results import Results
 from wildtab_jax.core.metrics import METRICS
@@ -47,7 +46,7 @@ def write(stem: Path, title: str, rows: Sequence[Row], splits: Sequence[str]) ->
     if caveats:
         long["note"] = " ".join(caveats)
     texts = long.select_dtypes("str")
-    long = long.assign(**{name: inert(pa.array(list(texts[name]))).to_pylist() for name in texts})
+    long = long.assign(**{name: inert(texts[name]) for name in texts})
     long.to_csv(stem.with_suffix(".csv"), index=False)
     stem.with_suffix(".md").write_text(_markdown(caption, wide), encoding="utf-8")
     stem.with_suffix(".tex").write_text(_latex(caption, wide), encoding="utf-8")

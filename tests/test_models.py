@@ -8,7 +8,7 @@ import sklearn.tree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import assert_same_run, make_table, plan_for, train
+from tests.helpers import assert_matches, assert_same_run, make_table, plan_for, train
 from wildtab_jax.config import load_config
 from wildtab_jax.core import rng
 from wildtab_jax.core.records import PAPER_OBJECTIVES
@@ -164,10 +164,6 @@ def value_and_gradient(function, argument):
     return value, pull_back(jnp.cos(jnp.arange(value.size)).reshape(value.shape))
 
 
-def assert_close(first, second):
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-4), first, second)
-
-
 def test_looking_bins_up_equals_multiplying_by_all_of_them():
     by_lookup, by_product = (
         jax.jit(lambda x, bins, kernel, f=f: value_and_gradient(lambda k: f(x, bins, k), kernel))
@@ -180,7 +176,7 @@ def test_looking_bins_up_equals_multiplying_by_all_of_them():
         edges = [np.sort(random.permutation(9)[: count + 1]) - 4.0 for count in [6, *counts]]
         x = random.integers(-12, 13, (40, 3)) / 2  # on the edges, between them and beyond
         arguments = x, embeddings.Bins(**bin_constants(edges)), random.normal(size=(3, 6, 2))
-        assert_close(by_lookup(*arguments), by_product(*arguments))
+        jax.tree.map(assert_matches, by_lookup(*arguments), by_product(*arguments))
 
     agree()
 
@@ -199,8 +195,11 @@ def test_the_rearrangements_of_attention_give_its_result(heads):
             jax.tree.map(jnp.asarray, (weights, lines)),
         )
 
-    assert_close(found(Attention.of_lines), found(lambda own, x: own.of_tokens(x.tokens())))
-    assert_close(
+    jax.tree.map(
+        assert_matches, found(Attention.of_lines), found(lambda own, x: own.of_tokens(x.tokens()))
+    )
+    jax.tree.map(
+        assert_matches,
         found(lambda own, x: own.of_first_token(x.tokens())),
         found(lambda own, x: own.of_tokens(x.tokens(), 1)[:, 0]),
     )

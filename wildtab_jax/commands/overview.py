@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import pyarrow as pa
 from rich.console import Console
 
 from wildtab_jax.analysis.overview import Overview, overview_of
@@ -41,7 +40,7 @@ def publish_overview(
         with canvas.style():
             figure = shown.figure(overview)
         with atomic(output / "ratios.csv") as path:
-            overview.ratios.to_csv(path, header=inert(pa.array(list(overview.ratios))).to_pylist())
+            overview.ratios.to_csv(path, header=inert(overview.ratios.columns))
         with atomic(output / "summary.csv") as path:
             overview.summary.to_csv(path)
         with atomic(output / "verdict.png") as path:

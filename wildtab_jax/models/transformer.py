@@ -86,9 +86,10 @@ class _Block(nn.Module):
 
         The first block is given lines, and does not normalise them.
         """
-        is_first = isinstance(given, Lines)
-        tokens = given.tokens() if isinstance(given, Lines) else given
-        normed = tokens if is_first else _layer_norm("attention_norm")(tokens)
+        if isinstance(given, Lines):
+            tokens = normed = given.tokens()
+        else:
+            tokens, normed = given, _layer_norm("attention_norm")(given)
         width = tokens.shape[-1]
         query, key, value = (
             Linear(width, zero_bias=True, name=name).weights((width,)) for name in "qkv"

@@ -3,7 +3,7 @@
 import contextlib
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +84,7 @@ def table_writer(path: Path) -> Iterator[Callable[[pa.Table, Path], None]]:
 def _write_text(stream: Any, table: pa.Table, separator: str, with_header: bool) -> None:
     if with_header:
         line = io.StringIO()
-        names = inert(pa.array(table.column_names)).to_pylist()
+        names = inert(table.column_names)
         csv.writer(line, delimiter=separator, lineterminator="\n").writerow(names)
         stream.write(line.getvalue().encode())
     needs_quotes = False
@@ -93,7 +93,7 @@ def _write_text(stream: Any, table: pa.Table, separator: str, with_header: bool)
             text = _as_text(table[index])
             if not _only_digits(text):
                 special = pc.match_substring_regex(text, f'["\r\n{separator}]')
-                text, needs_quotes = inert(text), needs_quotes or pc.any(special).as_py()
+                text, needs_quotes = _inert_cells(text), needs_quotes or pc.any(special).as_py()
             table = table.set_column(index, field.name, text)
     options = pyarrow.csv.WriteOptions(
         include_header=False,
@@ -119,8 +119,13 @@ def _only_digits(text: pa.ChunkedArray) -> bool:
     )
 
 
-def inert(text: Any) -> Any:
-    """Puts an apostrophe before whatever a spreadsheet would take for a formula."""
+def inert(texts: Iterable[str]) -> list[str]:
+    """The texts, with an apostrophe before each that a spreadsheet would take for a formula."""
+    return _inert_cells(pa.array(list(texts))).to_pylist()
+
+
+def _inert_cells(text: Any) -> Any:
+    """Puts an apostrophe before each formula in an Arrow array of text."""
     suspects = pc.unique(text.filter(pc.match_substring_regex(text, _FORMULA)))
     formulas = suspects.filter(pc.invert(pc.match_substring_regex(suspects, _HARMLESS)))
     if not len(formulas):

@@ -196,8 +196,7 @@ def _accuracy_sentences(check: Check) -> list[str]:
     groups, rarest = _source_groups(check.findings), check.findings.profile.rarest
     # A bias past its limit must not also be put down to luck.
     is_past = abs(found.bias) > accuracy.bias_limit
-    whole = dataclasses.replace(found, bias_stderr=0.0) if is_past else found
-    overall, *by_source = why.bias_sentences(whole, groups, check.target, rarest)
+    overall, *by_source = why.bias_sentences(found, groups, check.target, rarest, is_clear=is_past)
     if is_past:
         overall += f" Luck and a small drift could explain a bias of {amount(accuracy.bias_limit)}."
     return [*said, overall, *by_source]

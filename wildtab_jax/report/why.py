@@ -216,8 +216,9 @@ def bias_axis(target: Target, rarest: int) -> tuple[str, float]:
 
 
 def bias_sentences(
-    whole: Group, sources: Sequence[Group], target: Target, rarest: int
+    whole: Group, sources: Sequence[Group], target: Target, rarest: int, is_clear: bool = False
 ) -> list[str]:
+    """One on the whole bias, which `is_clear` never puts down to luck, and one on the sources'."""
     scale, unit = (100, " points") if target.classes else (1, "")
 
     def off(group: Group) -> str:
@@ -228,7 +229,7 @@ def bias_sentences(
         if target.classes
         else "The predictions are"
     )
-    is_clear = abs(whole.bias) > _STDERRS * whole.bias_stderr
+    is_clear = is_clear or abs(whole.bias) > _STDERRS * whole.bias_stderr
     said = [f"{subject} {off(whole)} on average{'' if is_clear else ', which luck would explain'}."]
     if len(sources) > 1:
         worst, *others = why_figures.most_biased(sources)
